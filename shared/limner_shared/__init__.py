@@ -1,0 +1,1 @@
+"""What the producer and the workers both need: values, config, tools, the store and the bucket."""

@@ -1,0 +1,51 @@
+"""The one error root, and the codes that callers act on."""
+
+from typing import Literal
+
+Code = Literal[
+    "content_safety",
+    "rate_limit",
+    "insufficient_balance",
+    "invalid_params",
+    "timeout",
+    "network",
+    "unknown",
+    "auth",
+    "unavailable",
+    "not_configured",
+    "budget_exceeded",
+    "deadline_exceeded",
+    "queue_full",
+    "not_found",
+    "conflict",
+    "cancelled",
+]
+
+RETRYABLE: frozenset[Code] = frozenset({"rate_limit", "timeout", "network", "unavailable", "queue_full"})
+
+
+class LimnerError(Exception):
+    """A refusal or failure. `retryable` says whether the same request may succeed later; it defaults by code."""
+
+    def __init__(
+        self,
+        code: Code,
+        message: str,
+        *,
+        retryable: bool | None = None,
+        possibly_billed: bool = False,
+        retry_after_s: float | None = None,
+    ) -> None:
+        super().__init__(code, message)
+        self.code: Code = code
+        self.message = message
+        self.retryable = code in RETRYABLE if retryable is None else retryable
+        self.possibly_billed = possibly_billed
+        self.retry_after_s = retry_after_s
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+def invalid(message: str) -> LimnerError:
+    return LimnerError("invalid_params", message)

@@ -1,0 +1,1 @@
+"""The worker side: the broker, the steps of a job, provider adapters and the provider simulator."""
