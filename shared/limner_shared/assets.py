@@ -1,0 +1,59 @@
+"""What the library records about an image."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from limner_shared.jobs import Image
+from limner_shared.money import Amount
+from limner_shared.values import Value
+
+
+def object_key(tenant: str, asset_id: str) -> str:
+    return f"images/{tenant}/{asset_id}"
+
+
+class Asset(Value):
+    id: str
+    tenant: str
+    owner: str | None = None
+    origin: Literal["generated", "uploaded", "imported"]
+    mime_type: str
+    width: int
+    height: int
+    bytes: int
+    sha256: str | None = None
+    created_at: datetime
+    # The secret part of the permalink; None when there is none.
+    token: str | None = None
+
+    title: str | None = None
+    alt: str | None = None
+    caption: str | None = None
+    tags: tuple[str, ...] = ()
+
+    job_id: str | None = None
+    trace_id: str | None = None
+    tool: str | None = None
+    prompt: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    parameters: dict[str, Any] = {}
+    seed: int | None = None
+    source_images: tuple[str, ...] = ()
+    cost: Amount | None = None
+    currency: str | None = None
+
+    def image(self, gateway_url: str, url: str | None = None) -> Image:
+        return Image(
+            id=self.id,
+            url=url,
+            permalink=f"{gateway_url}/i/{self.tenant}/{self.id}/{self.token}" if self.token else None,
+            mime_type=self.mime_type,
+            width=self.width,
+            height=self.height,
+            bytes=self.bytes,
+            seed=self.seed,
+            title=self.title,
+            alt=self.alt,
+            caption=self.caption,
+        )

@@ -1,0 +1,198 @@
+"""The shape of `limner.toml`."""
+
+import os
+import re
+from decimal import Decimal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from limner_shared.catalogue import resolve
+from limner_shared.catalogue.facts import Facts, Kind, Model
+from limner_shared.errors import LimnerError
+from limner_shared.validation import nearest
+from limner_shared.values import Currency, Input, Name
+
+LOCAL_POOL = "local"
+CALLBACK_POOL = "callbacks"
+
+_PERIODS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
+
+
+def per_second(rate: str) -> float:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*/\s*([a-z]+)\s*", rate.lower())
+    if not match or match[2] not in _PERIODS or not float(match[1]):
+        raise ValueError('write a rate above zero as "500/min", "20/s" or "1000/hour"')
+    return float(match[1]) / _PERIODS[match[2]]
+
+
+def _rate(rate: str) -> str:
+    per_second(rate)
+    return rate
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return url.strip().rstrip("/")
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("must be the name of an environment variable, not the secret itself")
+    return name
+
+
+Rate = Annotated[str, AfterValidator(_rate)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Count = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(gt=0)]
+Budget = dict[Currency, Annotated[Decimal, Field(ge=0, le=9_000_000)]]
+# Dramatiq's rule for queue names is a little narrower than ours.
+PoolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,63}$")]
+
+
+class RedisConfig(Input):
+    url: str = Field(default="redis://127.0.0.1:6379/0", pattern=r"^(rediss?|unix)://", repr=False)
+    password_env: Variable | None = None
+    # With Sentinel ("host:port" each), the host in `url` is the name of the monitored primary.
+    sentinels: tuple[str, ...] = ()
+    sentinel_password_env: Variable | None = None
+
+
+class StorageConfig(Input):
+    endpoint: HttpUrl
+    public_endpoint: HttpUrl | None = None
+    region: str = "us-east-1"
+    bucket: str = Field(default="limner", pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
+    access_key_env: Variable = "LIMNER_S3_KEY"
+    secret_key_env: Variable = "LIMNER_S3_SECRET"
+
+
+class ProviderConfig(Input):
+    kind: Kind
+    base_url: HttpUrl
+    api_key_env: Variable | None = None
+    # Which OpenAI-compatible server this is; the adapter tells DashScope by its host.
+    server: Literal["openai", "vllm", "ollama", "llamacpp", "dashscope"] | None = None
+    proxy: HttpUrl | None = None
+    rate: Rate | None = None
+    concurrency: Count | None = None
+    timeout_s: Seconds = 600
+    max_attempts: int = Field(default=4, ge=1, le=20)
+    on_unknown: Literal["retry", "fail"] = "retry"
+
+
+class ModelConfig(Facts):
+    provider: str
+    id: str = Field(min_length=1)
+    rate: Rate | None = None
+    concurrency: Count | None = None
+
+
+class ToolLimits(Input):
+    max_n: Count | None = None
+    max_width: Count | None = None
+    max_height: Count | None = None
+
+
+class ToolSettings(Input):
+    models: tuple[str, ...] = ()
+    enabled: bool = True
+    prompt_hint: str = Field(default="", max_length=2000)
+    defaults: dict[str, Any] = {}
+    limits: ToolLimits = Field(default_factory=ToolLimits)
+
+
+class TenantConfig(Input):
+    daily_budget: Budget = {}
+    monthly_budget: Budget = {}
+    models: tuple[str, ...] | None = None
+    permalinks: bool = True
+
+
+class NetworkConfig(Input):
+    allow_hosts: tuple[str, ...] = ()
+
+
+class QueueConfig(Input):
+    # Unfinished jobs for each tenant, so that one cannot lock the others out.
+    max_jobs: Count = 1_000_000
+    lease_s: float = Field(default=10, ge=1)
+
+
+class GatewayConfig(Input):
+    public_url: HttpUrl = "http://127.0.0.1:8700"
+    metrics_token_env: Variable = "LIMNER_METRICS_TOKEN"
+
+
+class LibraryConfig(Input):
+    # Hosts that a catalogue's image URLs may name.
+    catalogue_hosts: tuple[str, ...] = ()
+
+
+class RetentionConfig(Input):
+    jobs_days: float = Field(default=7, gt=0)
+    assets_days: float | None = Field(default=None, gt=0)
+    max_events: Count = 1_000_000
+
+
+class Config(Input):
+    redis: RedisConfig = Field(default_factory=RedisConfig)
+    storage: StorageConfig
+    providers: dict[PoolName, ProviderConfig] = {}
+    models: dict[Name, ModelConfig] = {}
+    tools: dict[str, ToolSettings] = {}
+    tenants: dict[Name, TenantConfig] = {}
+    network: NetworkConfig = Field(default_factory=NetworkConfig)
+    queue: QueueConfig = Field(default_factory=QueueConfig)
+    gateway: GatewayConfig = Field(default_factory=GatewayConfig)
+    library: LibraryConfig = Field(default_factory=LibraryConfig)
+    retention: RetentionConfig = Field(default_factory=RetentionConfig)
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        for pool in self.providers.keys() & {LOCAL_POOL, CALLBACK_POOL}:
+            raise ValueError(f"providers.{pool}: that pool is built in; choose another name")
+        for name, model in self.models.items():
+            if model.provider not in self.providers:
+                hint = nearest(model.provider, self.providers)
+                raise ValueError(f"models.{name}.provider: there is no [providers.{model.provider}] ({hint})")
+        users = [(f"tools.{name}", tool.models) for name, tool in self.tools.items()]
+        users += [(f"tenants.{name}", tenant.models or ()) for name, tenant in self.tenants.items()]
+        for where, names in users:
+            for name in names:
+                if name not in self.models:
+                    raise ValueError(f"{where}.models: there is no [models.{name}] ({nearest(name, self.models)})")
+        self.catalogue  # noqa: B018 - so that a mistake in a model's facts shows when the file is loaded
+        return self
+
+    @cached_property
+    def catalogue(self) -> dict[str, Model]:
+        """Every configured model, by name, with its facts filled in."""
+        return {name: resolve(name, model, self.providers[model.provider]) for name, model in self.models.items()}
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Values for the variables that the file names, tried before the environment. `limner dev` fills it."""
+        return {}
+
+    @property
+    def pools(self) -> list[str]:
+        return [*self.providers, LOCAL_POOL, CALLBACK_POOL]
+
+    def tenant(self, name: str) -> TenantConfig:
+        return self.tenants.get(name) or TenantConfig()
+
+    def secret(self, variable: str | None) -> str | None:
+        """Stripped, since secrets mounted from files often end in a newline."""
+        return (self.secrets.get(variable) or os.environ.get(variable, "")).strip() or None if variable else None
+
+    def require_secret(self, variable: str, setting: str) -> str:
+        if value := self.secret(variable):
+            return value
+        raise LimnerError("not_configured", f"set the environment variable {variable} (named by {setting})")

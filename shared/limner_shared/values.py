@@ -1,0 +1,34 @@
+"""Bases for the frozen values that cross process boundaries, and small types that they share."""
+
+import os
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+# Pools, models and tenants appear in Redis keys, object keys and metric labels, so their alphabet is narrow.
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Currency = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{3}$", to_upper=True)]
+
+
+class Value(BaseModel):
+    """What Limner writes and reads back. Schemas are built on first use, to keep start-up short."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Input(Value):
+    """What people write: an unknown key is a mistake."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def new_id(prefix: str) -> str:
+    """An unguessable id that sorts by time."""
+    return f"{prefix}_{time.time_ns() // 1000:013x}{os.urandom(9).hex()}"
+
+
+def moment(epoch_ms: int) -> datetime:
+    return datetime.fromtimestamp(epoch_ms / 1000, UTC)
