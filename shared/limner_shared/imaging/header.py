@@ -1,0 +1,105 @@
+"""Checks a generated image by header, length and terminator, without decoding it."""
+
+import struct
+from dataclasses import dataclass
+
+from limner_shared.errors import LimnerError, invalid
+
+JPEG, PNG, WEBP = "image/jpeg", "image/png", "image/webp"
+JPEG_END = b"\xff\xd9"
+PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+
+_EXTENSIONS = {
+    JPEG: "jpg",
+    PNG: "png",
+    WEBP: "webp",
+    "image/gif": "gif",
+    "image/avif": "avif",
+    "image/heic": "heic",
+    "image/tiff": "tiff",
+    "image/bmp": "bmp",
+}
+_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_SCAN = 0xDA
+_MAX_JPEG_SEGMENTS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    mime_type: str
+    width: int
+    height: int
+
+
+def extension(mime_type: str) -> str:
+    """The usual file extension, without a dot."""
+    return _EXTENSIONS.get(mime_type, "bin")
+
+
+def check_whole(data: bytes) -> Picture:
+    """The type and stored size of a complete image, or `invalid_params`. Bytes after its end are tolerated."""
+    try:
+        if data.startswith(b"\xff\xd8\xff"):
+            picture = _jpeg(data)
+        elif data.startswith(b"\x89PNG\r\n\x1a\n"):
+            picture = _png(data)
+        elif data.startswith(b"RIFF") and data.startswith(b"WEBP", 8):
+            picture = _webp(data)
+        else:
+            from limner_shared.imaging.upload import inspect  # Models rarely answer in another format.
+
+            return inspect(data, "The result")
+    except (IndexError, struct.error):
+        raise _truncated(data) from None
+    if not (picture.width and picture.height):
+        raise _damaged("its header gives no size")
+    return picture
+
+
+def _jpeg(data: bytes) -> Picture:
+    at, width, height = 2, 0, 0
+    for _ in range(_MAX_JPEG_SEGMENTS):
+        if data[at] != 0xFF:
+            break
+        marker = data[at + 1]
+        if marker == _JPEG_SCAN:
+            # Searching from here passes over the end marker of an embedded thumbnail.
+            if data.rfind(JPEG_END, at) < 0:
+                raise _truncated(data)
+            return Picture(JPEG, width, height)
+        if marker in _JPEG_FRAMES:
+            height, width = struct.unpack_from(">HH", data, at + 5)
+        at += 1 if marker == 0xFF else 2 + (data[at + 2] << 8 | data[at + 3])
+    raise _damaged("its JPEG segments lead to no pixels")
+
+
+def _png(data: bytes) -> Picture:
+    kind, width, height = struct.unpack_from(">4sII", data, 12)
+    if (end := data.rfind(PNG_END)) < 0:
+        raise _truncated(data)
+    if kind != b"IHDR" or data.find(b"IDAT", 0, end) < 0:
+        raise _damaged("its PNG header or pixels are missing")
+    return Picture(PNG, width, height)
+
+
+def _webp(data: bytes) -> Picture:
+    length, kind = struct.unpack_from("<I4x4s", data, 4)
+    if len(data) < length + 8:
+        raise _truncated(data)
+    if kind == b"VP8 " and data.startswith(b"\x9d\x01\x2a", 23):
+        width, height = struct.unpack_from("<HH", data, 26)
+        return Picture(WEBP, width & 0x3FFF, height & 0x3FFF)
+    if kind == b"VP8L" and data[20] == 0x2F:
+        (bits,) = struct.unpack_from("<I", data, 21)
+        return Picture(WEBP, (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1)
+    if kind == b"VP8X" and len(data) > 30:
+        return Picture(WEBP, int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1)
+    raise _damaged("its WebP header is malformed")
+
+
+def _truncated(data: bytes) -> LimnerError:
+    return invalid(f"The image is truncated: it stops after {len(data):,} bytes, before its end.")
+
+
+def _damaged(reason: str) -> LimnerError:
+    return invalid(f"The image is damaged: {reason}.")

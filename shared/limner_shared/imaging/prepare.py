@@ -1,0 +1,129 @@
+"""Copies of an image for a model or a screen. The original is never changed."""
+
+import io
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from PIL import Image
+
+from limner_shared.errors import invalid
+from limner_shared.imaging.header import JPEG, JPEG_END, PNG, PNG_END, WEBP
+from limner_shared.imaging.rules import InputRules, check_fits, fitted_size
+from limner_shared.imaging.source import Source, is_srgb, resize
+
+_ENCODERS: dict[str, dict[str, Any]] = {
+    JPEG: {"format": "JPEG", "quality": 90},
+    PNG: {"format": "PNG", "compress_level": 2},
+    WEBP: {"format": "WEBP", "quality": 85, "method": 2},
+}
+_MAX_SIDES = {JPEG: 65_500, PNG: 2**31 - 1, WEBP: 16_383}
+# What Pillow reports of a file that says only how to show its pixels.
+_HARMLESS_INFO = frozenset(
+    {"jfif", "jfif_version", "jfif_unit", "jfif_density", "adobe", "adobe_transform", "progressive", "progression"}
+    | {"dpi", "aspect", "gamma", "srgb", "chromaticity", "interlace", "transparency", "icc_profile"}
+    | {"loop", "background", "timestamp", "duration"}
+)
+_HARMLESS_JPEG_SEGMENTS = (b"JFIF\0", b"Adobe", b"ICC_PROFILE\0")
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    data: bytes = field(repr=False)
+    mime_type: str
+    width: int
+    height: int
+
+
+def prepare(data: bytes, rules: InputRules) -> Prepared:
+    """An upright sRGB copy within `rules`, without metadata; the same bytes if they are all that already."""
+    source = Source(data, "The image")
+    check_fits(*source.size, rules, "The image")
+    size = fitted_size(*source.size, rules)
+    if size == source.size and len(data) <= rules.max_bytes and source.mime_type in rules.formats:
+        if _is_clean(source.image, data):
+            source.verify()
+            return Prepared(data, source.mime_type, *size)
+    image = source.pixels(size)
+    if image.mode == "RGBA":
+        preferred = [PNG, WEBP, JPEG]
+    else:
+        preferred = [PNG, JPEG, WEBP] if source.lossless else [JPEG, WEBP, PNG]
+    formats = [kind for kind in preferred if kind in rules.formats and max(size) <= _MAX_SIDES[kind]]
+    if not formats:
+        raise invalid(f"The image is {size[0]}x{size[1]}, too long for the formats that this model takes. Crop it.")
+    if formats[0] == PNG and len(formats) > 1:
+        copy = encode(image, formats.pop(0))
+        if len(copy.data) <= rules.max_bytes:
+            return copy
+    return _shrink_to_fit(image, formats[0], rules)
+
+
+def prepare_mask(data: bytes, width: int, height: int) -> Prepared:
+    """An RGBA PNG of that size, transparent where the edit goes. In a mask with no transparency, white marks it."""
+    drawn = Source(data, "The mask").pixels((width, height))
+    if drawn.mode == "RGBA":
+        kept = drawn.getchannel("A").point([0] * 128 + [255] * 128)
+    else:
+        kept = drawn.convert("L").point([255] * 128 + [0] * 128)
+    if kept.getextrema()[0] == 255:
+        raise invalid("The mask marks nothing to edit. Make that area transparent, or white on black.")
+    mask = Image.new("RGBA", kept.size)
+    mask.putalpha(kept)
+    return encode(mask, PNG)
+
+
+def thumbnail(data: bytes, side: int) -> Prepared:
+    """A WebP whose long side is at most `side`. A smaller image is not enlarged."""
+    if not 1 <= side <= _MAX_SIDES[WEBP]:
+        raise invalid(f"A thumbnail's side is from 1 to {_MAX_SIDES[WEBP]} pixels, not {side}.")
+    source = Source(data, "The image")
+    return encode(source.pixels(size_within(source.size, (side, side))), WEBP)
+
+
+def size_within(size: tuple[int, int], box: tuple[float, float]) -> tuple[int, int]:
+    """`size`, scaled down if need be to fit in `box`."""
+    scale = min(1, box[0] / size[0], box[1] / size[1])
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def encode(image: Image.Image, mime_type: str) -> Prepared:
+    if mime_type == JPEG and image.mode == "RGBA":
+        paper = Image.new("RGB", image.size, "white")
+        paper.paste(image, mask=image)
+        image = paper
+    file = io.BytesIO()
+    image.save(file, **_ENCODERS[mime_type])
+    return Prepared(file.getvalue(), mime_type, *image.size)
+
+
+def _shrink_to_fit(image: Image.Image, mime_type: str, rules: InputRules) -> Prepared:
+    copy, scale = encode(image, mime_type), 1.0
+    while len(copy.data) > rules.max_bytes:
+        if min(copy.width, copy.height) <= rules.min_side:
+            raise invalid(f"The image does not fit in this model's limit of {rules.max_bytes:,} bytes at any size.")
+        scale *= 0.9 * math.sqrt(rules.max_bytes / len(copy.data))
+        copy = encode(resize(image, fitted_size(*image.size, rules, scale)), mime_type)
+    return copy
+
+
+def _is_clean(image: Image.Image, data: bytes) -> bool:
+    """Whether the file is one still sRGB picture and nothing else. A motion photo hides a video after its end."""
+    profile = image.info.get("icc_profile")
+    if (
+        image.mode not in ("L", "RGB", "RGBA")
+        or getattr(image, "is_animated", False)
+        or not _HARMLESS_INFO.issuperset(image.info)
+        or (profile and not is_srgb(profile))
+    ):
+        return False
+    if image.format == "JPEG":
+        segments = getattr(image, "applist", ())
+        return data.find(JPEG_END) == len(data) - 2 and all(
+            body.startswith(_HARMLESS_JPEG_SEGMENTS) for _, body in segments
+        )
+    if image.format == "PNG":
+        eight_bit = data[24] == 8
+        extras = getattr(image, "text", None) or getattr(image, "private_chunks", None)
+        return eight_bit and not extras and data.find(PNG_END) == len(data) - len(PNG_END)
+    return image.format == "WEBP" and int.from_bytes(data[4:8], "little") + 8 == len(data)

@@ -1,0 +1,106 @@
+"""Joins images into a row, a column or a grid."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from PIL import Image, ImageColor
+
+from limner_shared.errors import invalid
+from limner_shared.imaging.header import JPEG, PNG
+from limner_shared.imaging.prepare import Prepared, encode, size_within
+from limner_shared.imaging.source import Source
+
+Direction = Literal["horizontal", "vertical", "grid"]
+Size = tuple[int, int]
+
+MAX_IMAGES = 100
+MAX_GAP = 1000
+MAX_OUTPUT_PIXELS = 36_000_000
+MAX_OUTPUT_SIDE = 32_000
+MAX_PNG_PIXELS = 16_000_000  # Keeps even noise within the byte limit for inputs, so a result can be used again.
+LEGIBLE_SIDE = 512
+
+
+def stitch(
+    images: Sequence[bytes],
+    *,
+    direction: Direction,
+    gap: int = 0,
+    background: str = "#ffffff",
+    columns: int | None = None,
+) -> Prepared:
+    """One image of them all, in order, none cropped, stretched or enlarged. They are decoded one at a time."""
+    if direction not in get_args(Direction):
+        raise invalid(f"direction is horizontal, vertical or grid, not {direction!r}.")
+    if not 1 <= len(images) <= MAX_IMAGES:
+        raise invalid(f"stitch takes from 1 to {MAX_IMAGES} images, not {len(images)}.")
+    if not 0 <= gap <= MAX_GAP:
+        raise invalid(f"gap is from 0 to {MAX_GAP} pixels, not {gap}.")
+    if columns is not None and columns < 1:
+        raise invalid(f"columns is at least 1, not {columns}.")
+    colour = _colour(background)
+    names = [f"Image {number}" for number in range(1, len(images) + 1)]
+    sizes, lossless = [], False
+    for data, name in zip(images, names, strict=True):
+        source = Source(data, name)
+        sizes.append(source.size)
+        lossless |= source.lossless
+    del source
+
+    widths, heights = _shrink_tracks(*_tracks(sizes, direction, columns), gap)
+    size = _span(widths, gap), _span(heights, gap)
+    opaque = colour[3] == 255
+    canvas = Image.new("RGB" if opaque else "RGBA", size, colour)
+    for index, (data, name) in enumerate(zip(images, names, strict=True)):
+        row, column = divmod(index, len(widths))
+        tile = Source(data, name).pixels(size_within(sizes[index], (widths[column], heights[row])))
+        left = sum(widths[:column]) + gap * column + (widths[column] - tile.width) // 2
+        top = sum(heights[:row]) + gap * row + (heights[row] - tile.height) // 2
+        if opaque:
+            canvas.paste(tile, (left, top), tile if tile.mode == "RGBA" else None)
+        else:
+            canvas.alpha_composite(tile.convert("RGBA"), (left, top))
+    return encode(canvas, PNG if not opaque or (lossless and math.prod(size) <= MAX_PNG_PIXELS) else JPEG)
+
+
+def _tracks(sizes: list[Size], direction: Direction, columns: int | None) -> tuple[list[int], list[int]]:
+    """The columns' widths and the rows' heights."""
+    width, height = _common([size[0] for size in sizes]), _common([size[1] for size in sizes])
+    if direction == "horizontal":
+        return [size_within(size, (math.inf, height))[0] for size in sizes], [height]
+    if direction == "vertical":
+        return [width], [size_within(size, (width, math.inf))[1] for size in sizes]
+    columns = min(columns or math.ceil(math.sqrt(len(sizes))), len(sizes))
+    return [width] * columns, [height] * math.ceil(len(sizes) / columns)
+
+
+def _common(sides: list[int]) -> int:
+    """The smallest side, except that an icon does not shrink the photos beside it to its own size."""
+    return max(min(sides), min(max(sides), LEGIBLE_SIDE))
+
+
+def _shrink_tracks(widths: list[int], heights: list[int], gap: int) -> tuple[list[int], list[int]]:
+    while True:
+        width, height = _span(widths, gap), _span(heights, gap)
+        scale = min(math.sqrt(MAX_OUTPUT_PIXELS / (width * height)), MAX_OUTPUT_SIDE / max(width, height))
+        if scale >= 1:
+            return widths, heights
+        if max(*widths, *heights) == 1:
+            raise invalid(f"With a gap of {gap} pixels, these images do not fit in one. Use a smaller gap.")
+        widths, heights = ([max(1, int(side * scale)) for side in sides] for sides in (widths, heights))
+
+
+def _span(sides: list[int], gap: int) -> int:
+    return sum(sides) + gap * (len(sides) - 1)
+
+
+def _colour(background: str) -> tuple[int, ...]:
+    if background.strip().lower() == "transparent":
+        return (0, 0, 0, 0)
+    try:
+        return (*ImageColor.getrgb(background.strip()), 255)[:4]
+    except ValueError:
+        raise invalid(
+            f'background is a colour such as "#ffffff", "black" or "transparent", not {background[:40]!r}.'
+        ) from None
