@@ -1,0 +1,180 @@
+"""OpenAI: GPT Image generations and edits, and vision chat for any model id."""
+
+import math
+import time
+from typing import Literal
+
+from aiohttp import web
+from pydantic import ConfigDict, Field, InstanceOf
+
+from ..chat import ChatRequest, ChatVendor
+from ..faults import Rejection, require
+from ..recent import MB
+from ..references import COMMON_FORMATS, Reference
+from ..request_log import Upload
+from ..vendor import Order, count_tokens, parse_size
+from ..wire import Fields, json_response, parse
+
+VERSIONS = {
+    "gpt-image-1.5": 1.5,
+    "gpt-image-1-mini": 1.0,
+    "gpt-image-1": 1.0,
+    "gpt-image-2": 2.0,
+    **{f"gpt-image-{version}-{tier}": version for version in (2.5, 2.6) for tier in ("flare", "sunburst")},
+}
+STANDARD_SIZES = ("1024x1024", "1536x1024", "1024x1536")
+TOKENS_PER_MEGAPIXEL = {"low": 272, "medium": 1056, "high": 4160, "xhigh": 6240, "max": 8320}
+TOKENS_PER_REFERENCE = 323
+
+ERRORS = {
+    "auth": (401, "invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
+    "balance": (429, "insufficient_quota", "insufficient_quota", "You exceeded your current quota."),
+    "safety": (400, "image_generation_user_error", "moderation_blocked", "Rejected by the safety system."),
+    "invalid": (400, "invalid_request_error", "invalid_value", "Invalid value."),
+    "unknown_model": (404, "invalid_request_error", "model_not_found", "The model does not exist."),
+    "rate_limit": (429, "requests", "rate_limit_exceeded", "Rate limit reached."),
+    "concurrency": (429, "requests", "rate_limit_exceeded", "Too many concurrent requests."),
+    "server_error": (500, "server_error", None, "The server had an error while processing your request."),
+    "overloaded": (503, "server_error", "server_is_overloaded", "The server is overloaded."),
+}
+
+
+class Generation(Fields):
+    model_config = ConfigDict(extra="forbid")
+
+    model: str
+    prompt: str = Field(min_length=1, max_length=32_000)
+    n: int = Field(default=1, ge=1, le=10)
+    size: str = "auto"
+    quality: Literal["auto", "low", "medium", "high", "xhigh", "max"] = "auto"
+    output_format: Literal["png", "jpeg", "webp"] = "png"
+    output_compression: int | None = Field(default=None, ge=0, le=100)
+    background: Literal["auto", "opaque", "transparent"] = "auto"
+    moderation: Literal["auto", "low"] = "auto"
+    stream: bool = False
+    user: str | None = None
+
+
+class Linked(Fields):
+    image_url: str
+
+
+class Edit(Generation):
+    image: InstanceOf[Upload] | None = None
+    uploads: list[InstanceOf[Upload]] = Field(default=[], alias="image[]")
+    images: list[Linked] = []
+    mask: InstanceOf[Upload] | Linked | None = None
+    input_fidelity: Literal["low", "high"] | None = None
+
+
+class OpenAI(ChatVendor):
+    name = "openai"
+    counts_images = True
+    explains_refusals = True
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            *super().routes(),
+            self.route("POST", "/images/generations", self.generate, paid=True),
+            self.route("POST", "/images/edits", self.edit, paid=True),
+        ]
+
+    def reject(self, rejection: Rejection) -> web.Response:
+        status, kind, code, stock = ERRORS[rejection.kind]
+        error = {"message": rejection.message or stock, "type": kind, "param": rejection.param, "code": code}
+        headers = {}
+        if rejection.wait_s is not None and "Retry-After" in rejection.headers:
+            headers["retry-after-ms"] = str(math.ceil(rejection.wait_s * 1000))
+        return json_response({"error": error}, status, headers)
+
+    def check_chat(self, chat: ChatRequest) -> None:
+        super().check_chat(chat)
+        wanted = chat.response_format
+        if wanted and wanted.type == "json_object":
+            require("json" in chat.text().lower(), "messages", "'messages' must contain the word 'json'")
+        if wanted and wanted.json_schema and wanted.json_schema.strict:
+            _check_strict(wanted.json_schema.definition)
+
+    async def generate(self, request: web.Request, body: object) -> web.StreamResponse:
+        return await self._draw(request, parse(Generation, body), [])
+
+    async def edit(self, request: web.Request, body: object) -> web.StreamResponse:
+        asked = parse(Edit, body, strict=request.content_type != "multipart/form-data")
+        sources: list[Upload | Linked] = [*([asked.image] if asked.image else []), *asked.uploads, *asked.images]
+        require(1 <= len(sources) <= 16, "image", "Provide between 1 and 16 images.")
+        require(_version(asked) < 2 or not asked.input_fidelity, "input_fidelity", "Not supported by this model.")
+        images = [await self._read(source, "image") for source in sources]
+        if asked.mask:
+            mask = await self._read(asked.mask, "mask")
+            usable = mask.format == "png" and mask.has_alpha and mask.bytes_sent < 4 * MB
+            require(usable, "mask", "The mask must be a PNG under 4 MB with an alpha channel.")
+            matches = (mask.width, mask.height) == (images[0].width, images[0].height)
+            require(matches, "mask", "The mask must be the size of the first image.")
+        return await self._draw(request, asked, images)
+
+    async def _read(self, source: Upload | Linked, param: str) -> Reference:
+        if isinstance(source, Upload):
+            typed = source.content_type.removeprefix("image/") in COMMON_FORMATS
+            require(typed, param, f"Invalid file: unsupported mimetype ('{source.content_type}').")
+        image = await self.reference(source.data if isinstance(source, Upload) else source.image_url, param)
+        require(image.format in COMMON_FORMATS and image.bytes_sent < 50 * MB, param, "Use PNG, JPEG or WebP < 50 MB.")
+        return image
+
+    async def _draw(self, request: web.Request, asked: Generation, images: list[Reference]) -> web.StreamResponse:
+        version, format = _version(asked), asked.output_format
+        require(not asked.stream, "stream", "The simulator does not stream.")
+        require(version >= 2.5 or asked.quality not in ("xhigh", "max"), "quality", "Not supported by this model.")
+        require(format != "jpeg" or asked.background != "transparent", "background", "JPEG cannot be transparent.")
+        require(format != "png" or asked.output_compression in (None, 100), "output_compression", "Not for PNG.")
+        width, height = _size(asked.size, version)
+        quality = "medium" if asked.quality == "auto" else asked.quality
+        call = self.accept(Order(asked.model, asked.prompt, (width, height), format, asked.n, references=images))
+
+        async def respond() -> web.Response:
+            details = {"text_tokens": count_tokens(asked.prompt), "image_tokens": TOKENS_PER_REFERENCE * len(images)}
+            read = sum(details.values())
+            drawn = len(call.pictures) * TOKENS_PER_MEGAPIXEL[quality] * width * height // 1024**2
+            return json_response(
+                {
+                    "created": int(time.time()),
+                    "data": [{"b64_json": await self.world.gallery.base64(picture)} for picture in call.pictures],
+                    "output_format": format,
+                    "size": call.pictures[0].size if call.pictures else f"{width}x{height}",
+                    "quality": quality,
+                    "usage": {
+                        "input_tokens": read,
+                        "input_tokens_details": details,
+                        "output_tokens": drawn,
+                        "total_tokens": read + drawn,
+                    },
+                }
+            )
+
+        return await self.answer(request, call, respond)
+
+
+def _version(asked: Generation) -> float:
+    if asked.model not in VERSIONS:
+        raise Rejection("unknown_model", param="model")
+    return VERSIONS[asked.model]
+
+
+def _size(text: str, version: float) -> tuple[int, int]:
+    if text == "auto":
+        return 1024, 1024
+    require(version >= 2 or text in STANDARD_SIZES, "size", f"Supported sizes: {', '.join(STANDARD_SIZES)}, auto.")
+    width, height = parse_size(text, "size")
+    require(width % 16 == height % 16 == 0, "size", "Width and height must be multiples of 16.")
+    require(max(width, height) <= min(3840, 3 * min(width, height)), "size", "Sides are at most 3840, and within 3:1.")
+    require(655_360 <= width * height <= 8_294_400, "size", "The area must be 655360 to 8294400 pixels.")
+    return width, height
+
+
+def _check_strict(schema: object) -> None:
+    if isinstance(schema, dict) and schema.get("type") == "object":
+        closed = schema.get("additionalProperties") is False
+        complete = all(name in schema.get("required", ()) for name in schema.get("properties", ()))
+        message = "Invalid schema: strict objects need additionalProperties false and every property required."
+        require(closed and complete, "response_format", message)
+    for child in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        _check_strict(child)
