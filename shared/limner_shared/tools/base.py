@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from limner_shared.calls import Answer, Call, Plan, Source
 from limner_shared.catalogue.facts import Model
 from limner_shared.config.schema import ToolSettings
 from limner_shared.jobs import Adjustment, Failure, Result
+from limner_shared.tools.input_schema import input_schema
+from limner_shared.tools.spellings import Spellings
 from limner_shared.validation import validate
 from limner_shared.values import Input
 
@@ -33,14 +36,38 @@ class Tool(ABC, Generic[P]):
     params: type[P]
     # Parameters that hold an image or a list of them. The producer swaps each for an asset id before planning.
     image_fields: ClassVar[tuple[str, ...]] = ()
+    # The tools that usually follow this one, where there is an order of use.
+    next_tools: ClassVar[tuple[str, ...]] = ()
 
     def normalise(self, raw: Mapping[str, Any]) -> dict[str, Any]:
         """The caller's parameters under their own names, whichever accepted spelling they came in."""
-        return dict(raw)
+        return self._spellings.normalise(raw)
 
     def parse(self, raw: Mapping[str, Any], settings: ToolSettings) -> P:
         """Validates normalised parameters, with the operator's defaults beneath the caller's values."""
-        return validate(self.params, {**settings.defaults, **raw}, self.name)
+        if settings.defaults:
+            raw = self.with_defaults(raw, self.normalise(settings.defaults))
+        return validate(self.params, raw, self.name)
+
+    def with_defaults(self, raw: Mapping[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+        return {**defaults, **raw}
+
+    def describe(self, settings: ToolSettings, model: Model | None = None) -> str:
+        """The description for an agent. It depends on configuration alone, so that prompt caches hold."""
+        notes = self.model_notes(model) if model else []
+        return " ".join([self.description, *notes, settings.prompt_hint]).strip()
+
+    def model_notes(self, model: Model) -> list[str]:
+        """Sentences on what the configured model means for this tool."""
+        return []
+
+    def input_schema(self, settings: ToolSettings) -> dict[str, Any]:
+        """A flat JSON schema of the parameters, with the operator's defaults and limits."""
+        return input_schema(self.params, self.normalise(settings.defaults), settings.limits)
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.name, self.params, self.image_fields)
 
 
 class QueuedTool(Tool[P]):
@@ -62,7 +89,8 @@ class ModelTool(QueuedTool[P]):
     def suits(self, model: Model) -> bool:
         """Whether the model can do this tool's work at all."""
 
-    def may_fall_back_to(self, model: Model) -> bool:
+    def may_fall_back_to(self, model: Model, first: Model | None = None) -> bool:
+        """Whether `model` would do the same kind of work as `first`, the model that the job was accepted for."""
         return True
 
 

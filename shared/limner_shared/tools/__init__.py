@@ -1,0 +1,55 @@
+"""The one registry of tools, from which the client, CLI, HTTP gateway, MCP server and console all derive."""
+
+from typing import Any
+
+from pydantic import create_model
+
+from limner_shared.config.schema import ToolSettings
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.tools.base import Conclusion, LibraryTool, LocalTool, ModelTool, QueuedTool, Tool
+from limner_shared.tools.describe import Describe
+from limner_shared.tools.image_to_image import ImageToImage
+from limner_shared.tools.text_to_image import TextToImage
+from limner_shared.validation import nearest, validate
+
+__all__ = [
+    "TOOLS",
+    "Conclusion",
+    "LibraryTool",
+    "LocalTool",
+    "ModelTool",
+    "QueuedTool",
+    "Tool",
+    "check_settings",
+    "find_tool",
+]
+
+_REGISTRY: list[Tool[Any]] = [
+    TextToImage(),
+    ImageToImage(),
+    Describe(),
+]
+TOOLS = {tool.name: tool for tool in _REGISTRY}
+
+
+def find_tool(name: str) -> Tool[Any]:
+    if tool := TOOLS.get(name):
+        return tool
+    raise invalid(f"there is no tool {name[:80]!r} ({nearest(name[:80], TOOLS)})")
+
+
+def check_settings(name: str, settings: ToolSettings) -> None:
+    """Raises `not_configured` if `[tools.NAME]` names no tool, or has defaults that the tool would refuse."""
+    try:
+        tool = find_tool(name)
+        defaults = tool.normalise(settings.defaults) if settings.defaults else {}
+        for field in defaults.keys() & set(tool.image_fields):
+            raise invalid(f"defaults: {field} is an image, which only a caller can give")
+        if defaults:
+            fields = tool.params.model_fields
+            left_to_callers: dict[str, Any] = {
+                key: (Any, None) for key, field in fields.items() if field.is_required() and key not in defaults
+            }
+            validate(create_model("Defaults", __base__=tool.params, **left_to_callers), defaults, "defaults")
+    except LimnerError as error:
+        raise LimnerError("not_configured", f"[tools.{name}] {error.message}") from None

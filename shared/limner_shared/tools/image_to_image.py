@@ -1,0 +1,82 @@
+from collections.abc import Mapping
+
+from pydantic import Field
+
+from limner_shared.calls import Plan, Source
+from limner_shared.catalogue.facts import Capability, Model
+from limner_shared.config.schema import ToolSettings
+from limner_shared.tools.checks import inputs, lacks, require
+from limner_shared.tools.drawing import DrawTool, Order, SizedParams
+from limner_shared.tools.fields import IMAGE_FORMS, MAX_IMAGES, ImageReference, Prompt
+
+
+class Params(SizedParams):
+    prompt: Prompt = Field(description="The change to make, or the picture to draw from the references.")
+    reference_images: list[ImageReference] = Field(
+        min_length=1,
+        max_length=MAX_IMAGES,
+        description=f"The images to work from, each {IMAGE_FORMS}. With no size given, an edit has the first's shape.",
+    )
+    strength: float | None = Field(default=None, ge=0, le=1, description="Higher stays closer to the reference.")
+    mask_image: ImageReference | None = Field(
+        default=None, description="A mask over the first reference, marking the part to change."
+    )
+    pose_image: ImageReference | None = Field(default=None, description="An image of the pose for the subject to take.")
+
+
+class ImageToImage(DrawTool[Params]):
+    name = "image_to_image"
+    description = (
+        "Draw an image from a prompt and one or more reference images. Use it when the result must be based on "
+        "a picture that the user gave or that was drawn before. Do not use it when there is no such picture, "
+        "or only to read one."
+    )
+    params = Params
+    image_fields = ("reference_images", "mask_image", "pose_image")
+
+    def suits(self, model: Model) -> bool:
+        return _edits(model) or "likeness" in model.capabilities
+
+    def may_fall_back_to(self, model: Model, first: Model | None = None) -> bool:
+        # An edit and a likeness are different pictures, so neither stands in for the other.
+        return _edits(model) == (first is None or _edits(first))
+
+    def model_notes(self, model: Model) -> list[str]:
+        if _edits(model):
+            notes = [f"It edits, restyles or combines the references, and takes up to {model.max_input_images}."]
+        else:
+            notes = [
+                "With this model the reference is a portrait likeness, not an edit: it draws a new picture of the "
+                "person in a front-facing portrait, and cannot change the picture itself."
+            ]
+        absent = [f"{name}_image" for name in ("mask", "pose") if name not in model.capabilities]
+        absent += [] if "strength" in model.options else ["strength"]
+        if absent:
+            notes.append(f"This model does not take {', '.join(absent)}.")
+        return notes + super().model_notes(model)
+
+    def plan(self, params: Params, model: Model, settings: ToolSettings, sources: Mapping[str, Source]) -> Plan:
+        if not self.suits(model):
+            raise lacks(model, "edit", self.name)
+        mask = _guide("mask", params.mask_image, model, sources)
+        pose = _guide("pose", params.pose_image, model, sources)
+        references = inputs("reference_images", params.reference_images, model, sources)
+        follow = (references[0].width, references[0].height) if _edits(model) else None
+        order = Order(params, params.wish(follow), model, settings)
+        if not _edits(model):
+            reason = f"{model.name} keeps the person's likeness in a new picture; it does not edit the reference"
+            order.adjust("reference_images", "edit", "likeness", reason)
+        strength = order.option("strength", params.strength)
+        order.draw(params.prompt, order.count(params.n), references=references, mask=mask, pose=pose, strength=strength)
+        return order.plan()
+
+
+def _edits(model: Model) -> bool:
+    return "edit" in model.capabilities
+
+
+def _guide(capability: Capability, asset_id: str | None, model: Model, sources: Mapping[str, Source]) -> Source | None:
+    if asset_id is None:
+        return None
+    require(model, capability, f"{capability}_image")
+    return inputs(f"{capability}_image", [asset_id], model, sources)[0]

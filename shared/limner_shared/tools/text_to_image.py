@@ -1,0 +1,27 @@
+from collections.abc import Mapping
+
+from pydantic import Field
+
+from limner_shared.calls import Plan, Source
+from limner_shared.catalogue.facts import Model
+from limner_shared.config.schema import ToolSettings
+from limner_shared.tools.drawing import DrawTool, SizedParams
+from limner_shared.tools.fields import Prompt
+
+
+class Params(SizedParams):
+    prompt: Prompt = Field(description="What to draw: subject, setting, composition and light.")
+
+
+class TextToImage(DrawTool[Params]):
+    name = "text_to_image"
+    description = (
+        "Draw a new image from a text prompt. Use it when the user wants a picture that does not exist yet. "
+        "Do not use it to change an existing image, or to fetch one that was made or uploaded before."
+    )
+    params = Params
+
+    def plan(self, params: Params, model: Model, settings: ToolSettings, sources: Mapping[str, Source]) -> Plan:
+        order = self.order(params, params.wish(), model, settings)
+        order.draw(params.prompt, order.count(params.n))
+        return order.plan()
