@@ -1,11 +1,15 @@
-"""The bucket that holds the images: plain S3, path-style, every request a presigned URL."""
+"""The bucket that holds the images: plain S3, with path-style addresses."""
 
 from __future__ import annotations
 
+import hashlib
+import hmac
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, quote, unquote_plus, urlencode, urlsplit
 
@@ -16,18 +20,20 @@ if TYPE_CHECKING:
     import aiohttp
 
 MAX_EXPIRES_S = 7 * 24 * 3600  # S3's own limit.
+PAGE_SIZE = 1000
 MAX_CONNECTIONS = 256
 CONNECT_TIMEOUT_S = 5
 SILENCE_TIMEOUT_S = 30
 REQUEST_TIMEOUT_S = 300
 
+_BYTES = "application/octet-stream"
 _KEYS = "Check the keys that [storage] access_key_env and secret_key_env name"
 _MISCONFIGURED = {
     "InvalidAccessKeyId": f"does not know the access key. {_KEYS}",
     "SignatureDoesNotMatch": f"rejects the secret key. {_KEYS}",
     "AccessDenied": f"denies access. {_KEYS}, their permissions, and this machine's clock",
     "RequestTimeTooSkewed": "disagrees with this machine's clock. Set the clock",
-    "AuthorizationQueryParametersError": "rejects the signature's scope. Check [storage] region",
+    "AuthorizationHeaderMalformed": "rejects the signature's scope. Check [storage] region",
     "PermanentRedirect": "keeps the bucket in another region. Check [storage] endpoint and region",
     "InvalidBucketName": "rejects the bucket's name. Check [storage] bucket",
     "NoSuchBucket": "has no such bucket. Create it, or check [storage] bucket",
@@ -62,6 +68,8 @@ class Bucket:
         self.name = bucket
         self._root = _bucket_url(endpoint, bucket, "endpoint")
         self._public_root = _bucket_url(public_endpoint or endpoint, bucket, "public_endpoint")
+        if not (access_key and secret_key and access_key.isprintable()):
+            raise LimnerError("not_configured", f"A storage key is empty or holds a line break. {_KEYS}.")
         self._access_key = access_key
         self._secret_key = secret_key
         self._region = region
@@ -83,7 +91,7 @@ class Bucket:
         await self._call("GET", query="list-type=2&max-keys=1&prefix=health%2F")
 
     async def put(self, key: str, data: bytes, content_type: str) -> None:
-        await self._call("PUT", _path(key), data=data, headers={"Content-Type": content_type})
+        await self._call("PUT", _path(key), data=data, content_type=content_type)
 
     async def get(self, key: str) -> bytes:
         return await self._call("GET", _path(key))
@@ -109,11 +117,13 @@ class Bucket:
         """The objects under `prefix`, in key order, fetched a page at a time."""
         from xml.etree import ElementTree
 
-        query = {"list-type": "2", "encoding-type": "url", "prefix": prefix}
+        query = {"list-type": "2", "encoding-type": "url", "max-keys": str(PAGE_SIZE), "prefix": prefix}
         if start_after:
             query["start-after"] = start_after
         while True:
-            page = ElementTree.fromstring(await self._call("GET", query=urlencode(query, quote_via=quote)))
+            page = ElementTree.fromstring(
+                await self._call("GET", query=urlencode(sorted(query.items()), quote_via=quote))
+            )
             for entry in page.iterfind("{*}Contents"):
                 yield StoredObject(
                     unquote_plus(entry.findtext("{*}Key", "")),
@@ -126,9 +136,19 @@ class Bucket:
 
     def signed_url(self, key: str, expires_s: int = 3600) -> str:
         """A link on the public endpoint that needs no key. Made without any request."""
+        from minio.credentials.credentials import Credentials
+        from minio.signer import presign_v4
+
         if not 1 <= expires_s <= MAX_EXPIRES_S:
             raise invalid(f"A signed URL lasts from 1 to {MAX_EXPIRES_S} seconds, not {expires_s}.")
-        return self._sign("GET", self._public_root, _path(key), "", expires_s)
+        return presign_v4(
+            method="GET",
+            url=self._public_root._replace(path=self._public_root.path + _path(key)),
+            region=self._region,
+            credentials=Credentials(self._access_key, self._secret_key),
+            date=datetime.now(UTC),
+            expires=expires_s,
+        ).geturl()
 
     async def close(self) -> None:
         if self._session is not None:
@@ -158,41 +178,52 @@ class Bucket:
         path: str = "",
         query: str = "",
         data: bytes | None = None,
-        headers: dict[str, str] | None = None,
+        content_type: str = _BYTES,
     ) -> bytes:
         import aiohttp
 
         try:
-            async with self._request(method, path, query, data, headers) as response:
+            async with self._request(method, path, query, data, content_type) as response:
                 body = await response.read()
         except (aiohttp.ClientError, OSError) as exc:
-            raise self._unreachable(exc) from None  # aiohttp's errors quote the signed URL.
+            raise self._unreachable(exc) from None  # aiohttp's errors carry the signed request.
         if response.status >= 300:
             raise self._refusal(response.status, body)
         return body
 
     def _request(
-        self, method: str, path: str, query: str = "", data: bytes | None = None, headers: dict[str, str] | None = None
+        self, method: str, path: str, query: str = "", data: bytes | None = None, content_type: str = _BYTES
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """`query` must be sorted by name, as it is signed the way it is written."""
         from yarl import URL
 
         if self._session is None:
             self._session = _open_session()
-        url = URL(self._sign(method, self._root, path, query, 900), encoded=True)
+        root = self._root
+        path = root.path + path
+        url = URL.build(scheme=root.scheme, authority=root.netloc, path=path, query_string=query, encoded=True)
+        headers = self._signed_headers(method, path, query, " ".join(content_type.split()))
         return self._session.request(method, url, data=data, headers=headers, allow_redirects=False)
 
-    def _sign(self, method: str, root: SplitResult, path: str, query: str, expires_s: int) -> str:
-        from minio.credentials import Credentials
-        from minio.signer import presign_v4
-
-        return presign_v4(
-            method=method,
-            url=SplitResult(root.scheme, root.netloc, root.path + path, query, ""),
-            region=self._region,
-            credentials=Credentials(self._access_key, self._secret_key),
-            date=datetime.now(UTC),
-            expires=expires_s,
-        ).geturl()
+    def _signed_headers(self, method: str, path: str, query: str, content_type: str) -> dict[str, str]:
+        """Signature Version 4. Every job stores an image, and minio's signer derives the day's key on each call."""
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        scope = f"{now[:8]}/{self._region}/s3/aws4_request"
+        headers = {
+            "content-type": content_type,
+            "host": self._root.netloc,
+            "x-amz-content-sha256": "UNSIGNED-PAYLOAD",
+            "x-amz-date": now,
+        }
+        names = ";".join(headers)
+        lines = "".join([f"{name}:{value}\n" for name, value in headers.items()])
+        request = hashlib.sha256(f"{method}\n{path}\n{query}\n{lines}\n{names}\nUNSIGNED-PAYLOAD".encode()).hexdigest()
+        message = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{request}".encode()
+        signature = hmac.digest(_signing_key(self._secret_key, scope), message, "sha256").hex()
+        headers["authorization"] = (
+            f"AWS4-HMAC-SHA256 Credential={self._access_key}/{scope}, SignedHeaders={names}, Signature={signature}"
+        )
+        return headers
 
     def _refusal(self, status: int, body: bytes) -> _Refused:
         # Only the code is taken: the rest of an S3 error can quote the signature.
@@ -210,6 +241,14 @@ class Bucket:
 
     def _unreachable(self, exc: Exception) -> LimnerError:
         return LimnerError("unavailable", f"Storage at {self._root.netloc} did not answer: {describe_failure(exc)}.")
+
+
+@lru_cache(8)
+def _signing_key(secret_key: str, scope: str) -> bytes:
+    key = f"AWS4{secret_key}".encode()
+    for part in scope.split("/"):
+        key = hmac.digest(key, part.encode(), "sha256")
+    return key
 
 
 def _open_session() -> aiohttp.ClientSession:

@@ -206,7 +206,8 @@ def _guarded_resolver(permits: Callable[[str, Address, int], bool]) -> AbstractR
 async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
     if not 200 <= response.status < 300:
         raise _refusal(response)
-    chunks, size = [], 0
+    chunks: list[bytes] = []
+    size = 0
     if (response.content_length or 0) <= max_bytes:
         while size <= max_bytes:
             if not (chunk := await response.content.readany()):

@@ -40,10 +40,10 @@ def prepare(data: bytes, rules: InputRules) -> Prepared:
     source = Source(data, "The image")
     check_fits(*source.size, rules, "The image")
     size = fitted_size(*source.size, rules)
-    if size == source.size and len(data) <= rules.max_bytes and source.mime_type in rules.formats:
-        if _is_clean(source.image, data):
-            source.verify()
-            return Prepared(data, source.mime_type, *size)
+    fits = size == source.size and len(data) <= rules.max_bytes and source.mime_type in rules.formats
+    if fits and _is_clean(source.image, data):
+        source.verify()
+        return Prepared(data, source.mime_type, *size)
     image = source.pixels(size)
     if image.mode == "RGBA":
         preferred = [PNG, WEBP, JPEG]
@@ -126,4 +126,5 @@ def _is_clean(image: Image.Image, data: bytes) -> bool:
         eight_bit = data[24] == 8
         extras = getattr(image, "text", None) or getattr(image, "private_chunks", None)
         return eight_bit and not extras and data.find(PNG_END) == len(data) - len(PNG_END)
-    return image.format == "WEBP" and int.from_bytes(data[4:8], "little") + 8 == len(data)
+    # A plain WebP is one chunk, padded to an even length.
+    return image.format == "WEBP" and len(data) - 20 - int.from_bytes(data[16:20], "little") in (0, 1)
