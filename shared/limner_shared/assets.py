@@ -7,6 +7,11 @@ from limner_shared.jobs import Image
 from limner_shared.money import Amount
 from limner_shared.values import Value
 
+# Holds the catalogues that every tenant can read. No real tenant's name has a tilde.
+SHARED = "~shared"
+
+Origin = Literal["generated", "uploaded", "imported"]
+
 
 def object_key(tenant: str, asset_id: str) -> str:
     return f"images/{tenant}/{asset_id}"
@@ -16,7 +21,7 @@ class Asset(Value):
     id: str
     tenant: str
     owner: str | None = None
-    origin: Literal["generated", "uploaded", "imported"]
+    origin: Origin
     mime_type: str
     width: int
     height: int
@@ -30,6 +35,10 @@ class Asset(Value):
     alt: str | None = None
     caption: str | None = None
     tags: tuple[str, ...] = ()
+
+    # The catalogue that it was imported with. An entry with a `url` lives there, and has no object or permalink.
+    catalogue: str | None = None
+    url: str | None = None
 
     job_id: str | None = None
     trace_id: str | None = None
