@@ -1,7 +1,7 @@
 """What is known about a model. The catalogue supplies these; any of them can be set under `[models.NAME]`."""
 
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -38,7 +38,23 @@ class SizeRules(Input):
     max_ratio: float = 16
 
 
+class SizePrice(Input):
+    """What an image costs, in place of `price_per_image`, once it has more pixels than this."""
+
+    above_pixels: int
+    price: Price
+
+
+class ImageTokens(Input):
+    """Output tokens for each megapixel drawn at one quality."""
+
+    usual: int = Field(ge=0)
+    at_most: int = Field(ge=0)
+
+
 class Facts(Input):
+    # A catalogued id to take the other facts from, for an id that is only another name for it.
+    like: str | None = None
     capabilities: frozenset[Capability] = frozenset()
     options: frozenset[Option] = frozenset()
     sizes: SizeRules = Field(default_factory=SizeRules)
@@ -52,10 +68,28 @@ class Facts(Input):
     styles: tuple[str, ...] = ()
     quota_unit: Literal["requests", "images"] = "requests"
 
+    # Sent with every call, beneath the caller's `extra`.
+    default_extra: dict[str, Any] = {}
+    # The only keys that `extra` may carry. None lets through any that is not reserved.
+    extra_keys: tuple[str, ...] | None = None
+    # For fal, Replicate and ComfyUI: the model's own input or inputs for each part of a call (see `fields.py`).
+    fields: dict[str, str | tuple[str, ...]] = {}
+    # A ComfyUI graph in API format. Only workers read it.
+    workflow: str | None = None
+
     currency: Currency | None = None
     price_per_image: Price | None = None
     price_per_million_input_tokens: Price | None = None
     price_per_million_output_tokens: Price | None = None
+    price_by_size: tuple[SizePrice, ...] = ()
+    price_per_megapixel: Price | None = None
+    price_per_input_image: Price | None = None
+    price_per_million_input_image_tokens: Price | None = None
+    price_per_million_output_image_tokens: Price | None = None
+    free_input_images: int = Field(default=0, ge=0)
+    max_tokens_per_input_image: int = Field(default=16_384, ge=0)
+    # By the `quality` in `extra`, for models that are priced by the tokens that they draw.
+    output_image_tokens: dict[str, ImageTokens] = {}
 
 
 class Model(Facts):

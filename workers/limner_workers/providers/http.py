@@ -1,0 +1,242 @@
+"""What every adapter shares: one HTTP session, and failures put in terms of what they may have cost."""
+
+import asyncio
+import io
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from limner_shared.calls import Usage
+from limner_shared.errors import Code, LimnerError
+from limner_shared.guard import Guard
+from limner_shared.network import describe_failure
+from limner_workers.providers.base import Adapter, Order, ProviderError, QuotaHint
+from limner_workers.providers.payloads import LARGE
+from limner_workers.providers.verdicts import UNREADABLE, Verdict, retry_after
+from limner_workers.spool import Spooled
+
+if TYPE_CHECKING:
+    from limner_shared.config.schema import ProviderConfig
+
+T = TypeVar("T")
+
+# Ten PNGs of 8 megapixels in base64, with room to spare.
+MAX_RESPONSE_BYTES = 320 * 1024 * 1024
+MAX_IMAGE_BYTES = 128 * 1024 * 1024
+MAX_REASON_CHARS = 400
+DOWNLOAD_TIMEOUT_S = 120
+CONNECT_TIMEOUT_S = 30
+# A call sent just as the server closes an idle connection looks as if it may be billed. Servers wait 2 s or more.
+KEEP_ALIVE_S = 1
+
+# Parsing takes three times a body's size in memory, so large ones wait their turn in the spool.
+_PARSERS = ThreadPoolExecutor(2, thread_name_prefix="limner-parse")
+_NEVER_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+_SECRETS = re.compile(r"(?<=://)[^\s/@]+@|(?<=\S)\?[^\s\"']*=[^\s\"']*|\bsk-[\w*.-]{6,}|[A-Za-z0-9+/=]{120,}")
+_GONE = re.compile(r"HTTP (403|404|410)\b")
+_url = lru_cache(256)(URL)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """`json` is None for a body that is not JSON. `start` is the first of its bytes."""
+
+    status: int
+    headers: Mapping[str, str]
+    json: Any
+    start: bytes
+    request_id: str | None
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class HttpAdapter(Adapter):
+    label: ClassVar[str]
+    request_id_header: ClassVar[str] = "x-request-id"
+    # Where a key from another region gets `auth`: the variable that `limner dev` takes the base URL from.
+    region_variable: ClassVar[str | None] = None
+    # Whether files on the provider's own host need the key.
+    private_files: ClassVar[bool] = False
+
+    def __init__(self, provider: "ProviderConfig", key: str | None, allow_hosts: Sequence[str]) -> None:
+        self.provider = provider
+        self.base_url = self.api_root(provider.base_url)
+        self._key = key
+        self._key_is_sendable = not key or (key.isascii() and key.isprintable())
+        self._credentials = self.credentials(key) if key else {}
+        self._home = home = URL(self.base_url)
+        self._guard = Guard([*allow_hosts, f"{home.host_subcomponent}:{home.port}"])
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=provider.proxy,
+            # Shorter than the whole call's limit, so that a connection never made is known to be free.
+            timeout=aiohttp.ClientTimeout(connect=min(CONNECT_TIMEOUT_S, provider.timeout_s * 0.8)),
+            headers={"User-Agent": "limner", "Accept": "application/json", "Accept-Encoding": "identity"},
+        )
+
+    def api_root(self, base_url: str) -> str:
+        return base_url
+
+    def credentials(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"}
+
+    @abstractmethod
+    def refusal(self, reply: Reply) -> ProviderError:
+        """What an answer that is not 2xx means."""
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        order: Order | None,
+        read: Callable[[Reply], T],
+        *,
+        body: Mapping[str, Any] | aiohttp.FormData | None = None,
+        timeout_s: float | None = None,
+    ) -> T:
+        """Sends one request and gives `read` a 2xx answer, in a thread if it is large. Raises only `ProviderError`.
+
+        `read` may index freely: an answer of another shape becomes an unknown outcome.
+        """
+        if not self._key_is_sendable:
+            raise self.error(Verdict("auth", "not_sent"), "the key holds a line break or a character outside ASCII")
+        headers = {**self._credentials, "traceparent": order.traceparent} if order else {**self._credentials}
+        data = self._json(body, headers) if isinstance(body, Mapping) else body
+        timeout_s = timeout_s or self.provider.timeout_s
+        try:
+            async with (
+                asyncio.timeout(timeout_s),
+                self._session.request(method, _url(url), data=data, headers=headers, allow_redirects=False) as response,
+            ):
+                content = await self._receive(response)
+        except _NEVER_CONNECTED as error:
+            reason = f"cannot connect to {self._home.host}: {describe_failure(error)}"
+            raise self.error(Verdict("network", "not_sent", "account"), reason) from None
+        except TimeoutError:
+            raise self.error(Verdict("timeout", "unknown"), f"no whole answer within {timeout_s:g} s") from None
+        except (aiohttp.ClientError, OSError) as error:
+            reason = f"the call broke off after it was sent: {describe_failure(error)}"
+            raise self.error(Verdict("network", "unknown"), reason) from None
+        if isinstance(content, bytes):
+            return self._interpret(response, content, read)
+        return await asyncio.get_running_loop().run_in_executor(_PARSERS, self._interpret, response, content, read)
+
+    def error(
+        self,
+        verdict: Verdict,
+        reason: object,
+        reply: Reply | None = None,
+        *,
+        usage: Usage | None = None,
+        hint: QuotaHint | None = None,
+    ) -> ProviderError:
+        """With no `reason`, the answer's status and first words stand in."""
+        if not reason and reply:
+            reason = f"HTTP {reply.status} {reply.start.decode(errors='replace')}"
+        wait_s = verdict.retry_after_s
+        return ProviderError(
+            verdict.code,
+            f"{self.label}: {self.safe(reason)}{self._advice(verdict.code, reply)}",
+            outcome=verdict.outcome,
+            retryable=verdict.retryable,
+            retry_after_s=retry_after(reply.headers) if wait_s is None and reply else wait_s,
+            max_attempts=verdict.max_attempts,
+            scope=verdict.scope or ("account" if verdict.code in ("auth", "insufficient_balance") else "model"),
+            concurrent=verdict.concurrent,
+            request_id=reply.request_id if reply else None,
+            usage=usage,
+            hint=hint,
+        )
+
+    def safe(self, reason: object) -> str:
+        """A provider's words on one short line, less any key, signature or image that they echo."""
+        text = str(reason).replace(self._key, "[hidden]") if self._key else str(reason)
+        text = " ".join(_SECRETS.sub("[hidden]", text[: 4 * MAX_REASON_CHARS]).split())
+        return text if len(text) <= MAX_REASON_CHARS else f"{text[:MAX_REASON_CHARS]}..."
+
+    def is_home(self, url: str) -> bool:
+        """Whether the key may go there."""
+        try:
+            target = URL(url)
+            origin = (target.scheme, target.host, target.port)
+        except (ValueError, TypeError):
+            return False
+        return origin == (self._home.scheme, self._home.host, self._home.port) and target.user == self._home.user
+
+    async def download(self, url: str) -> bytes:
+        headers = self._credentials if self.private_files and self.is_home(url) else None
+        try:
+            return await self._guard.fetch(
+                url, max_bytes=MAX_IMAGE_BYTES, timeout_s=DOWNLOAD_TIMEOUT_S, headers=headers
+            )
+        except LimnerError as error:
+            if _GONE.search(error.message):
+                message = f"{self.label}: the result has expired or was removed. {error.message}"
+                raise LimnerError("not_found", message) from None
+            raise
+
+    async def close(self) -> None:
+        await self._session.close()
+        await self._guard.close()
+
+    def _json(self, body: Mapping[str, Any], headers: dict[str, str]) -> bytes | io.BytesIO:
+        try:
+            data = orjson.dumps(body)
+        except TypeError as error:
+            raise self.error(Verdict("invalid_params", "not_sent"), f"the call is not valid JSON: {error}") from None
+        headers["Content-Type"] = "application/json"
+        # aiohttp writes bytes in one piece, and a stream a little at a time.
+        return io.BytesIO(data) if len(data) > LARGE else data
+
+    async def _receive(self, response: aiohttp.ClientResponse) -> bytes | Spooled:
+        first = await response.content.readany()
+        if response.content.at_eof() and len(first) <= LARGE:
+            return first
+        spooled = Spooled()
+        await spooled.append(first)
+        del first
+        while max(spooled.size, response.content_length or 0) <= MAX_RESPONSE_BYTES:
+            if not (chunk := await response.content.readany()):
+                return spooled if spooled.size > LARGE else await spooled.read()
+            await spooled.append(chunk)
+        raise self.error(Verdict("unknown", "unknown"), f"the answer is larger than {MAX_RESPONSE_BYTES:,} bytes")
+
+    def _interpret(self, response: aiohttp.ClientResponse, content: bytes | Spooled, read: Callable[[Reply], T]) -> T:
+        if isinstance(content, Spooled):
+            spooled, content = content, content.read_blocking()
+            spooled.clear()
+        try:
+            json = orjson.loads(content)
+        except orjson.JSONDecodeError:
+            json = None
+        request_id = response.headers.get(self.request_id_header)
+        reply = Reply(response.status, response.headers, json, content[:2000], request_id and request_id[:200])
+        del content
+        if not reply.ok:
+            raise self.refusal(reply)
+        try:
+            return read(reply)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            reason = f"the answer is not what this API sends: {reply.start.decode(errors='replace')}"
+            raise self.error(UNREADABLE, reason, reply) from None
+
+    def _advice(self, code: Code, reply: Reply | None) -> str:
+        if code == "auth":
+            variable = self.provider.api_key_env
+            key = f"Check the key in {variable}" if variable else "Set api_key_env to the variable that holds the key"
+            named = f" ({self.region_variable} under `limner dev`)" if self.region_variable else ""
+            return f". {key}, and that base_url{named} is the region that issued it; it is now {self._home.host}."
+        if reply and code == "unknown" and (300 <= reply.status < 400 or reply.status in (404, 405)):
+            return ". Check base_url; redirects are not followed, since they would carry the key."
+        return ""

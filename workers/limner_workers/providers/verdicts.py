@@ -1,0 +1,101 @@
+"""The terms that error tables are written in, and what HTTP itself says about a failure."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+
+from limner_shared.errors import Code
+from limner_shared.jobs import Outcome
+from limner_workers.providers.base import QuotaHint, Scope
+
+MAX_WAIT_S = 86_400
+
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What a failure means. Unless `scope` says otherwise, a key or balance is the account's and the rest the model's."""
+
+    code: Code
+    outcome: Outcome = "refused"
+    scope: Scope | None = None
+    retryable: bool | None = None
+    max_attempts: int | None = None
+    concurrent: bool = False
+    retry_after_s: float | None = None
+
+
+AUTH = Verdict("auth")
+NO_BALANCE = Verdict("insufficient_balance")
+INVALID = Verdict("invalid_params")
+UNSAFE = Verdict("content_safety")
+THROTTLED = Verdict("rate_limit")
+ACCOUNT_THROTTLED = Verdict("rate_limit", scope="account")
+UNAVAILABLE = Verdict("unavailable")
+UNREADABLE = Verdict("unknown", "unknown", retryable=True)
+
+
+def by_status(status: int) -> Verdict:
+    """For a body that says nothing known. After most 5xx answers, a gateway's above all, the work may go on."""
+    if status in (401, 403):
+        return AUTH
+    if status == 402:
+        return NO_BALANCE
+    if status in (408, 504):
+        return Verdict("timeout", "unknown")
+    if status == 429:
+        return THROTTLED
+    if status in (503, 529):
+        return UNAVAILABLE
+    if status >= 500:
+        return Verdict("unavailable", "unknown")
+    return UNREADABLE if status < 300 else Verdict("unknown")
+
+
+def seconds(value: object) -> float | None:
+    """A wait written as a number, a duration such as "6m0s", or the HTTP or ISO date at which it ends."""
+    if value is None:
+        return None
+    text = str(value).strip()
+    for read in (float, _duration, _until_http_date, _until_iso_date):
+        with suppress(ValueError, OverflowError):
+            wait = read(text)
+            return min(max(wait, 0), MAX_WAIT_S) if math.isfinite(wait) else None
+    return None
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    precise = seconds(f"{headers['retry-after-ms']}ms") if "retry-after-ms" in headers else None
+    return seconds(headers.get("retry-after")) if precise is None else precise
+
+
+def quota_hint(headers: Mapping[str, str], unit: str = "requests") -> QuotaHint | None:
+    """Reads OpenAI's rate-limit headers, whose limits are by the minute. `unit` is what the model's quota counts."""
+    if "x-ratelimit-limit-requests" not in headers and "x-ratelimit-limit-images" not in headers:
+        return None
+    limit = headers.get(f"x-ratelimit-limit-{unit}") or headers.get("x-ratelimit-limit-requests", "")
+    spent = (name for name in ("requests", "images", "tokens") if headers.get(f"x-ratelimit-remaining-{name}") == "0")
+    pause_s = max((seconds(headers.get(f"x-ratelimit-reset-{name}")) or 0 for name in spent), default=0)
+    per_second = int(limit) / 60 if limit.isdecimal() and len(limit) < 12 else 0
+    return QuotaHint(per_second or None, pause_s or None)
+
+
+def _duration(text: str) -> float:
+    if not text or _DURATION.sub("", text):
+        raise ValueError(text)
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in _DURATION.findall(text))
+
+
+def _until_http_date(text: str) -> float:
+    return parsedate_to_datetime(text).timestamp() - time.time()
+
+
+def _until_iso_date(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp() - time.time()
