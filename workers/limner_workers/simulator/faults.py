@@ -30,7 +30,8 @@ class ScriptedFault:
 class Rejection(Exception):
     """A request that is turned away unbilled. Each vendor renders it in its own wire form.
 
-    `kind` is a refusal's name, `concurrency` or `unknown_model`. With no message the vendor uses its stock one.
+    `kind` is a refusal's name, or one such as `concurrency` or `unknown_model`.
+    With no message the vendor uses its stock one.
     """
 
     def __init__(

@@ -135,7 +135,7 @@ class Vendor(ABC):
                 self.world.books.refused += rejection.kind in ("rate_limit", "concurrency")
                 response = self.reject(rejection)
                 response.headers.update(rejection.headers)
-            if not response.prepared and response.content_type != "text/html":  # pages come from a gateway
+            if not response.prepared:
                 response.headers.setdefault(self.request_id_header, new_id())
             return response
 
@@ -183,7 +183,7 @@ class Vendor(ABC):
         return call
 
     def delivered(self, order: Order, fault: str | None) -> int:
-        if fault in ("empty", "safety", "run_failed"):
+        if fault in ("empty", "safety", "invalid", "run_failed"):
             return 0
         return order.count - (fault == "partial")
 
@@ -223,6 +223,9 @@ class Vendor(ABC):
 
     def host(self, picture: Picture) -> str:
         self.world.gallery.host(picture, picture.filename)
+        return self.url_of(picture)
+
+    def url_of(self, picture: Picture) -> str:
         return f"{self.world.url}/{self.name}/files/{picture.filename}"
 
     async def download(self, filename: str) -> web.Response:
@@ -255,9 +258,9 @@ class Vendor(ABC):
         raise Rejection("invalid", "the image could not be downloaded: the simulator fetches no URL", param=param)
 
 
-def decode_base64(text: str, param: str, altchars: bytes | None = None) -> bytes:
+def decode_base64(text: str, param: str) -> bytes:
     try:
-        return pybase64.b64decode(text, altchars=altchars, validate=True)
+        return pybase64.b64decode(text, validate=True)
     except ValueError as error:
         raise Rejection("invalid", "the image is not valid base64", param=param) from error
 
@@ -267,6 +270,12 @@ def parse_size(text: str, param: str) -> tuple[int, int]:
     valid = all(side.isdecimal() and len(side) < 7 and int(side) for side in (width, height))
     require(valid, param, f"{param} must be WIDTHxHEIGHT or a size that the model names")
     return int(width), int(height)
+
+
+def size_for_ratio(ratio: str, megapixels: float = 1) -> tuple[int, int]:
+    across, down = map(int, ratio.split(":"))
+    unit = (megapixels * 1024**2 / (across * down)) ** 0.5
+    return round(across * unit / 16) * 16, round(down * unit / 16) * 16
 
 
 def count_tokens(text: str) -> int:

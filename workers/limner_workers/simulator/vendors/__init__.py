@@ -2,11 +2,27 @@
 
 from ..vendor import Vendor
 from .ark import Ark
+from .comfyui import ComfyUI
 from .dashscope import DashScope
+from .fal import Fal
+from .gemini import Gemini
 from .llamacpp import LlamaCpp
 from .minimax import MiniMax
 from .ollama import Ollama
 from .openai import OpenAI
+from .replicate import Replicate
 from .vllm import VLLM
 
-VENDORS: tuple[type[Vendor], ...] = (Ark, MiniMax, OpenAI, VLLM, Ollama, LlamaCpp, DashScope)
+VENDORS: tuple[type[Vendor], ...] = (
+    Ark,
+    MiniMax,
+    OpenAI,
+    VLLM,
+    Ollama,
+    LlamaCpp,
+    DashScope,
+    Gemini,
+    Fal,
+    Replicate,
+    ComfyUI,
+)

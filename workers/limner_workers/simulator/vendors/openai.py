@@ -62,7 +62,7 @@ class Linked(Fields):
 class Edit(Generation):
     image: InstanceOf[Upload] | None = None
     uploads: list[InstanceOf[Upload]] = Field(default=[], alias="image[]")
-    images: list[Linked] = []
+    images: list[Linked] = Field(default=[])
     mask: InstanceOf[Upload] | Linked | None = None
     input_fidelity: Literal["low", "high"] | None = None
 

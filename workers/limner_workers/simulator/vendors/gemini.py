@@ -1,0 +1,189 @@
+"""Google Gemini's generateContent for image models, whose refusals arrive as HTTP 200."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from aiohttp import web
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from ..faults import IMAGE_FAULTS, REFUSALS, Rejection, require
+from ..gallery import new_id
+from ..references import Reference
+from ..vendor import Call, Order, Vendor, count_tokens, decode_base64, size_for_ratio
+from ..wire import Fields, Json, json_response, parse
+from ..world import KEY
+
+RATIOS = ("1:1", "2:3", "3:2", "3:4", "4:3", "4:5", "5:4", "9:16", "16:9", "21:9")
+EXTREME_RATIOS = (*RATIOS, "1:4", "4:1", "1:8", "8:1")
+PIXELS_AT_1K = {"16:9": (1376, 768), "4:3": (1200, 896), "3:2": (1264, 848), "5:4": (1152, 928), "21:9": (1584, 672)}
+SCALES = {"512": 0.5, "1K": 1, "2K": 2, "4K": 4}
+TOKENS_PER_REFERENCE = 258
+
+
+@dataclass(frozen=True)
+class Model:
+    image_tokens: dict[str, int]
+    """For each size that the model has."""
+    ratios: tuple[str, ...] = RATIOS
+    input_tokens: int = 131_072
+
+
+MODELS = {
+    "gemini-nano-banana-2.1": Model({"1K": 1120, "2K": 1680, "4K": 3780}, EXTREME_RATIOS),
+    "gemini-nano-banana-3": Model({"1K": 1120, "2K": 1680, "4K": 3780}),
+    "gemini-3.1-flash-image": Model({"512": 747, "1K": 1120, "2K": 1680, "4K": 2520}, EXTREME_RATIOS),
+    "gemini-3.1-flash-lite-image": Model({"1K": 1120}),
+    "gemini-3-pro-image": Model({"1K": 1120, "2K": 1120, "4K": 2000}, input_tokens=65_536),
+    "gemini-2.5-flash-image": Model({"1K": 1290}),
+}
+ERRORS = {
+    "auth": (400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
+    "balance": (429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted."),
+    "invalid": (400, "INVALID_ARGUMENT", "Request contains an invalid argument."),
+    "unknown_model": (404, "NOT_FOUND", "The model is not found for API version v1beta."),
+    "rate_limit": (429, "RESOURCE_EXHAUSTED", "You exceeded your current quota; check your plan and billing details."),
+    "concurrency": (429, "RESOURCE_EXHAUSTED", "Resource has been exhausted."),
+    "server_error": (500, "INTERNAL", "An internal error has occurred."),
+    "overloaded": (503, "UNAVAILABLE", "The model is overloaded. Please try again later."),
+}
+FINISH_REASONS = {"empty": "NO_IMAGE", "partial": "IMAGE_SAFETY", "refusal": "IMAGE_PROHIBITED_CONTENT"}
+
+
+class Message(Fields):
+    """Protobuf's JSON: either spelling of a name, and no unknown ones."""
+
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, extra="forbid")
+
+
+class Blob(Message):
+    mime_type: str = Field(pattern="^image/")
+    data: str
+
+
+class Part(Message):
+    text: str | None = None
+    inline_data: Blob | None = None
+
+
+class Content(Message):
+    role: Literal["user", "model"] = "user"
+    parts: list[Part] = Field(min_length=1)
+
+
+class ImageConfig(Message):
+    aspect_ratio: str | None = None
+    image_size: str = "1K"
+
+
+class GenerationConfig(Message):
+    response_modalities: list[Literal["TEXT", "IMAGE"]] = Field(default=["TEXT", "IMAGE"])
+    image_config: ImageConfig | None = None
+    candidate_count: Literal[1] = 1
+    seed: int | None = Field(default=None, ge=-(2**31), lt=2**31)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = None
+    top_k: float | None = None
+    max_output_tokens: int | None = None
+    thinking_config: Json | None = None
+
+
+class Generation(Message):
+    contents: list[Content] = Field(min_length=1)
+    generation_config: GenerationConfig | None = None
+    system_instruction: Content | None = None
+    safety_settings: list[Json] | None = None
+    tools: list[Json] | None = None
+
+
+class Gemini(Vendor):
+    name = "gemini"
+    refusals = REFUSALS - {"safety"}
+
+    def routes(self) -> list[web.RouteDef]:
+        return [self.route("POST", "/v1beta/models/{model}:generateContent", self.generate, paid=True)]
+
+    def has_key(self, request: web.Request) -> bool:
+        return request.headers.get("x-goog-api-key", request.query.get("key")) == KEY
+
+    def reject(self, rejection: Rejection) -> web.Response:
+        code, status, stock = ERRORS[rejection.kind]
+        details: dict[str, Json] = {}
+        if rejection.kind == "auth":
+            details["ErrorInfo"] = {"reason": "API_KEY_INVALID", "domain": "googleapis.com"}
+        if rejection.kind == "rate_limit":
+            details["QuotaFailure"] = {"violations": [{"quotaId": "GenerateRequestsPerMinutePerProjectPerModel"}]}
+        if rejection.wait_s is not None:
+            details["RetryInfo"] = {"retryDelay": f"{math.ceil(rejection.wait_s * 1000) / 1000:g}s"}
+        error: Json = {"code": code, "status": status, "message": rejection.message or stock}
+        if details:
+            error["details"] = [{"@type": f"type.googleapis.com/google.rpc.{k}", **v} for k, v in details.items()]
+        return json_response({"error": error}, code)
+
+    def delivered(self, order: Order, fault: str | None) -> int:
+        return 0 if fault == "refusal" else super().delivered(order, fault)
+
+    async def generate(self, request: web.Request, body: object) -> web.StreamResponse:
+        model_id = request.match_info["model"]
+        if (model := MODELS.get(model_id)) is None:
+            raise Rejection("unknown_model")
+        asked = parse(Generation, body)
+        config = asked.generation_config or GenerationConfig()
+        shape = config.image_config or ImageConfig()
+        parts = [part for content in asked.contents for part in content.parts]
+        prompt = "\n".join(part.text for part in parts if part.text)
+        blobs = [part.inline_data for part in parts if part.inline_data]
+        read = count_tokens(prompt) + TOKENS_PER_REFERENCE * len(blobs)
+        require(prompt or blobs, "contents", "contents must not be empty")
+        require(len(blobs) <= 14, "contents", "At most 14 images are supported.")
+        require(read <= model.input_tokens, "contents", "The input token count exceeds the maximum allowed.")
+        require("IMAGE" in config.response_modalities, "responseModalities", "The simulator answers with images only.")
+        require(shape.image_size in model.image_tokens, "imageSize", "imageSize is not supported by this model.")
+        require(shape.aspect_ratio in (None, *model.ratios), "aspectRatio", "aspectRatio is not supported.")
+        # Protobuf takes both base64 alphabets, and the SDK sends the URL-safe one.
+        encoded = [blob.data.replace("-", "+").replace("_", "/") for blob in blobs]
+        images = [await self.reference(decode_base64(data, "inlineData"), "inlineData") for data in encoded]
+        size = _size(shape.aspect_ratio or _ratio_of(images), shape.image_size)
+        call = self.accept(Order(model_id, prompt, size, "png", references=images), IMAGE_FAULTS | {"refusal"})
+
+        async def respond() -> web.Response:
+            drawn = model.image_tokens[shape.image_size] * len(call.pictures)
+            usage: Json = {"promptTokenCount": read, "totalTokenCount": read + drawn}
+            if drawn:
+                usage["candidatesTokenCount"] = drawn
+                usage["candidatesTokensDetails"] = [{"modality": "IMAGE", "tokenCount": drawn}]
+            outcome = await self._outcome(call, with_text="TEXT" in config.response_modalities)
+            return json_response({**outcome, "usageMetadata": usage, "modelVersion": model_id, "responseId": new_id()})
+
+        return await self.answer(request, call, respond)
+
+    async def _outcome(self, call: Call, *, with_text: bool) -> Json:
+        if call.fault == "safety":
+            return {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}
+        if call.fault in FINISH_REASONS:
+            return {"candidates": [{"index": 0, "finishReason": FINISH_REASONS[call.fault]}]}
+        parts: list[Json] = [{"text": "[simulated] Here is your picture."}] if with_text else []
+        for picture in call.pictures:
+            data = await self.world.gallery.base64(picture)
+            parts.append({"inlineData": {"mimeType": picture.mime_type, "data": data}})
+        return {"candidates": [{"index": 0, "finishReason": "STOP", "content": {"role": "model", "parts": parts}}]}
+
+
+def _ratio_of(images: list[Reference]) -> str:
+    shape = images[0].width / images[0].height if images else 1
+
+    def distance(ratio: str) -> float:
+        across, down = map(int, ratio.split(":"))
+        return abs(math.log(across / down / shape))
+
+    return min(RATIOS, key=distance)
+
+
+def _size(ratio: str, tier: str) -> tuple[int, int]:
+    turned = ":".join(reversed(ratio.split(":")))
+    if turned in PIXELS_AT_1K:
+        height, width = PIXELS_AT_1K[turned]
+    else:
+        width, height = PIXELS_AT_1K.get(ratio) or size_for_ratio(ratio)
+    return int(width * SCALES[tier]), int(height * SCALES[tier])
