@@ -36,6 +36,8 @@ class Tool(ABC, Generic[P]):
     params: type[P]
     # Parameters that hold an image or a list of them. The producer swaps each for an asset id before planning.
     image_fields: ClassVar[tuple[str, ...]] = ()
+    # Further spellings, each with the parameter that it means.
+    other_names: ClassVar[tuple[tuple[str, str], ...]] = ()
     # The tools that usually follow this one, where there is an order of use.
     next_tools: ClassVar[tuple[str, ...]] = ()
 
@@ -67,7 +69,7 @@ class Tool(ABC, Generic[P]):
 
     @cached_property
     def _spellings(self) -> Spellings:
-        return Spellings(self.name, self.params, self.image_fields)
+        return Spellings(self.name, self.params, self.image_fields, dict(self.other_names))
 
 
 class QueuedTool(Tool[P]):

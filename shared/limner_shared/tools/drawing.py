@@ -14,7 +14,7 @@ from limner_shared.jobs import Adjustment, Image, Result
 from limner_shared.tools.base import Conclusion, ModelTool
 from limner_shared.tools.checks import check_prompt, require
 from limner_shared.tools.fields import JsonObject, Line
-from limner_shared.tools.results import failure_of, mention
+from limner_shared.tools.results import failure_of, mention, shorten
 from limner_shared.tools.sizing import Wish, choose_size, label
 from limner_shared.values import Input
 
@@ -83,11 +83,6 @@ class Order:
         self._style = style if native else None
         self._suffix = f"\nStyle: {style}" if style and not native else ""
 
-    @property
-    def room(self) -> int:
-        """The characters that a prompt may have."""
-        return self._model.max_prompt_chars - len(self._suffix)
-
     def adjust(self, parameter: str, requested: Any, used: Any, reason: str) -> None:
         self._adjustments.append(Adjustment(parameter=parameter, requested=requested, used=used, reason=reason))
 
@@ -103,6 +98,21 @@ class Order:
             return wanted
         self.adjust(parameter, wanted, self._max_n, f"the tool's limit is max_n = {self._max_n}")
         return self._max_n
+
+    def compose(self, brief: str, subject: str, parameter: str) -> str:
+        """A prompt from a template, cut to fit the model. The subject is the last thing to give way."""
+        limit = self._model.max_prompt_chars
+        if len(brief) + len(subject) + len(self._suffix) <= limit:
+            return brief + subject
+        if len(self._suffix) > limit // 3:
+            self._suffix = shorten(self._suffix, limit // 3)
+            self.adjust("style", None, "shortened", f"{self._model.name} takes prompts of {limit} characters")
+        brief = brief if len(brief) <= limit // 3 else ""
+        kept = shorten(subject, limit - len(brief) - len(self._suffix))
+        if kept != subject:
+            reason = f"{self._model.name} takes prompts of {limit} characters"
+            self.adjust(parameter, f"{len(subject)} characters", f"{len(kept)} characters", reason)
+        return brief + kept
 
     def draw(self, prompt: str, n: int, **fields: Any) -> None:
         """Adds as many calls as `n` images take. `fields` are those of `Draw`."""

@@ -13,6 +13,10 @@ MAX_JSON_DEPTH = 64
 IMAGE_FORMS = "an asset id, an http(s) URL or a data: URL"
 
 
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
 def nests_deeper_than(value: Any, depth: int) -> bool:
     level = [value]
     for _ in range(depth + 1):
@@ -38,7 +42,7 @@ def _bounded(value: dict[str, Any]) -> Any:
     if nests_deeper_than(value, MAX_JSON_DEPTH):
         raise ValueError(f"is nested more than {MAX_JSON_DEPTH} levels deep")
     try:
-        encoded = json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+        encoded = compact(value).encode()
     except (TypeError, ValueError):
         raise ValueError("must hold only JSON values") from None
     if len(encoded) > MAX_JSON_BYTES:

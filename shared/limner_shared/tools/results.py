@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from limner_shared.assets import Asset
 from limner_shared.calls import Answer
 from limner_shared.jobs import Failure, Image
 
@@ -9,6 +10,11 @@ from limner_shared.jobs import Failure, Image
 def mention(image: Image) -> str:
     """An image as a model should read of it. A signed URL is long and expires, so it never appears."""
     return f"{image.id} ({image.width}x{image.height})" + (f" {image.permalink}" if image.permalink else "")
+
+
+def title_of(asset: Asset) -> str:
+    """On one line, so that a title cannot pass for another entry of a list."""
+    return shorten(" ".join((asset.title or asset.alt or asset.caption or asset.prompt or asset.id).split()), 160)
 
 
 def failure_of(answers: Sequence[Answer], otherwise: str) -> Failure:

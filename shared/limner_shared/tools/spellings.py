@@ -13,9 +13,10 @@ _IMAGE_NAMES = ("image", "images", "reference_image", "reference_images", "image
 
 
 class Spellings:
-    def __init__(self, tool: str, params: type[Input], image_fields: tuple[str, ...]) -> None:
+    def __init__(self, tool: str, params: type[Input], image_fields: tuple[str, ...], others: dict[str, str]) -> None:
         self._tool = tool
         names = dict.fromkeys(_IMAGE_NAMES, image_fields[0]) if image_fields else {}
+        names |= others
         for name, field in params.model_fields.items():
             names[name] = names[field.alias or name] = field.alias or name
         self._names = {to_camel(spelling): name for spelling, name in names.items()} | names

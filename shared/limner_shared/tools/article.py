@@ -1,0 +1,84 @@
+"""Splits an article, in plain text or Markdown, into the paragraphs that a picture could follow."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+_LINE = re.compile(r"([^\r\n\u2028\u2029]*)(?:\r\n|[\r\n\u2028\u2029]|\Z)")
+_FRONT_MATTER = re.compile(r"\ufeff?(?:---[ \t]*\r?\n[\w-]+:.*?\n---[ \t]*(?=[\r\n]|\Z))?", re.DOTALL)
+_HEADING = re.compile(r"#{1,6}\s")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
+_LIST_ITEM = re.compile(r"[-*+•]\s|\d{1,3}[.)]\s")
+_LINK = re.compile(r"(!?)\[([^\[\]]*)\]\([^()]*\)")
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|<!--[^<>]*-->|[*`]+|__|~~|^[>\s]+")
+_WORD = re.compile(r"[^\W_]")
+_SENTENCE_END = tuple('.!?…:;。！？：；"”»」』)）')
+
+
+class Paragraph(NamedTuple):
+    """`end` is the offset in the article, in characters, just past the paragraph."""
+
+    text: str
+    end: int
+
+
+@dataclass(frozen=True)
+class Article:
+    title: str | None
+    paragraphs: list[Paragraph]
+
+
+def plain(text: str) -> str:
+    """The words alone, on one line."""
+    text = _LINK.sub(lambda link: "" if link[1] else link[2], text)
+    return " ".join(_MARKUP.sub("", text).split())
+
+
+def read_article(text: str) -> Article:
+    headings, blocks = _blocks(text)
+    paragraphs = [paragraph for block in blocks for paragraph in _paragraphs(block) if _WORD.search(paragraph.text)]
+    if not headings and len(paragraphs) > 1 and _is_title(paragraphs[0].text, paragraphs[1].text):
+        return Article(paragraphs[0].text, paragraphs[1:])
+    return Article(plain(headings[0]) if headings else None, paragraphs)
+
+
+def _is_title(first: str, second: str) -> bool:
+    return len(first) <= 100 and not first.endswith(_SENTENCE_END) and second.endswith(_SENTENCE_END)
+
+
+def _blocks(text: str) -> tuple[list[str], list[list[Paragraph]]]:
+    """The headings, and the runs of prose lines. Code, tables and front matter are neither."""
+    headings: list[str] = []
+    blocks: list[list[Paragraph]] = [[]]
+    fence = None
+    front_matter = _FRONT_MATTER.match(text)
+    for match in _LINE.finditer(text, front_matter.end() if front_matter else 0):
+        line = match[1].strip()
+        if fence:
+            fence = None if line.startswith(fence) else fence
+        elif line.startswith(("```", "~~~")) and line[:3] not in line.lstrip(line[0]):
+            fence = line[:3]
+        elif _HEADING.match(line):
+            headings.append(line.strip("# "))
+        elif _UNDERLINE.fullmatch(line) and len(blocks[-1]) == 1 and not blocks[-1][0].text.endswith(_SENTENCE_END):
+            headings.append(blocks[-1].pop().text)
+        elif line and not line.startswith("|"):
+            blocks[-1].append(Paragraph(line, match.end(1)))
+            continue
+        if blocks[-1]:
+            blocks.append([])
+    return headings, blocks
+
+
+def _paragraphs(lines: list[Paragraph]) -> list[Paragraph]:
+    """Each line is a paragraph, unless the lines are a list or were wrapped in mid-sentence."""
+    joined = any(
+        _LIST_ITEM.match(line.text)
+        or before.text.endswith((",", "，", "、"))
+        or (line.text[0].islower() and not before.text.endswith(_SENTENCE_END))
+        for before, line in pairwise(lines)
+    )
+    if joined:
+        return [Paragraph(" ".join(plain(line.text) for line in lines), lines[-1].end)]
+    return [Paragraph(plain(line.text), line.end) for line in lines]

@@ -1,0 +1,38 @@
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
+
+from limner_shared.calls import Plan, Source
+from limner_shared.catalogue.facts import Model
+from limner_shared.config.schema import ToolSettings
+from limner_shared.tools.drawing import DrawParams, DrawTool
+from limner_shared.tools.fields import NOT_BLANK, Line, Passage
+from limner_shared.tools.results import shorten
+from limner_shared.tools.sizing import Wish
+
+# The widest shape that nearly every model draws.
+BANNER = "16:9"
+
+_BRIEF = "A wide cover image for an article: one clear subject, room for a headline, no text or lettering.\nTopic: "
+
+
+class Params(DrawParams):
+    title: Annotated[Line, NOT_BLANK] = Field(description="The article's title. It sets the subject; it is not drawn.")
+    summary: Passage | None = Field(default=None, description="What the article says, in a few sentences.")
+
+
+class Cover(DrawTool[Params]):
+    name = "cover"
+    description = (
+        f"Draw a {BANNER} banner for an article or post from its title and summary; no prompt is needed. Use it for "
+        "a cover or header image. Do not use it for pictures inside the article, or when you need another shape."
+    )
+    params = Params
+
+    def plan(self, params: Params, model: Model, settings: ToolSettings, sources: Mapping[str, Source]) -> Plan:
+        order = self.order(params, Wish(BANNER), model, settings)
+        topic = f"{params.title}\n{params.summary or ''}".strip()
+        prompt = order.compose(_BRIEF, topic, "summary" if params.summary else "title")
+        order.draw(prompt, order.count(params.n), title=params.title, alt=shorten(f"Cover: {params.title}", 200))
+        return order.plan()

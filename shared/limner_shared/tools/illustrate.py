@@ -1,0 +1,108 @@
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field, StringConstraints
+
+from limner_shared.calls import Answer, Plan, Source
+from limner_shared.catalogue.facts import Model
+from limner_shared.config.schema import ToolSettings
+from limner_shared.errors import invalid
+from limner_shared.tools.article import Article, plain, read_article
+from limner_shared.tools.drawing import DrawTool, SizedParams
+from limner_shared.tools.fields import NOT_BLANK, Passage
+from limner_shared.tools.results import mention, shorten
+
+MAX_ARTICLE_CHARS = 200_000
+MAX_PARAGRAPHS = 50
+_ALT_CHARS = 125
+_LANDSCAPE = (3, 2)
+_SENTENCE = re.compile(r".{20,}?[.!?](?=\s)|.{6,}?[。！？]")
+
+
+class Params(SizedParams):
+    article: Annotated[str, StringConstraints(max_length=MAX_ARTICLE_CHARS), NOT_BLANK] = Field(
+        description="The whole article, as plain text or Markdown."
+    )
+    paragraphs: list[int | Annotated[Passage, NOT_BLANK]] = Field(
+        default_factory=list,
+        max_length=MAX_PARAGRAPHS,
+        description="The paragraphs to draw, one image each: their text, or their numbers from 1, not counting "
+        "headings. Leave it out to spread n images evenly.",
+    )
+
+
+class _Spot(NamedTuple):
+    """What to draw, and the paragraph that it follows. Text that is not in the article has no place."""
+
+    text: str
+    position: int | None = None
+    offset: int | None = None
+
+    @property
+    def alt(self) -> str:
+        sentence = _SENTENCE.match(self.text[: _ALT_CHARS + 1])
+        return sentence[0] if sentence else shorten(self.text, _ALT_CHARS)
+
+
+class Illustrate(DrawTool[Params]):
+    name = "illustrate"
+    description = (
+        "Draw the pictures that go inside an article: one for each paragraph that you name, or else n spread evenly. "
+        "Each comes with its suggested position and alt text; no prompt is needed. Use it when the text is written. "
+        "Do not use it for the cover, or for a single picture that you can describe yourself."
+    )
+    params = Params
+
+    def plan(self, params: Params, model: Model, settings: ToolSettings, sources: Mapping[str, Source]) -> Plan:
+        order = self.order(params, params.wish(_LANDSCAPE), model, settings)
+        article = read_article(params.article)
+        if params.paragraphs:
+            count = order.count(len(params.paragraphs), "paragraphs")
+            reason = "one image is drawn for each given paragraph"
+            overruled = "n" in params.model_fields_set and params.n != len(params.paragraphs)
+        elif article.paragraphs:
+            count = order.count(min(params.n, len(article.paragraphs)))
+            reason = "the article has no more paragraphs"
+            overruled = params.n > len(article.paragraphs)
+        else:
+            raise invalid("article has no paragraph to illustrate: headings, code and tables do not count")
+        if overruled:
+            order.adjust("n", params.n, count, reason)
+        about = f' "{shorten(article.title, 80)}"' if article.title else ""
+        brief = f"An illustration for the article{about}, with no text or lettering. Show this passage as one scene:\n"
+        for spot in _spots(params, article, count):
+            order.draw(order.compose(brief, spot.text, "article"), 1, title=shorten(spot.alt, 60), alt=spot.alt)
+        return order.plan()
+
+    def account(self, params: Params, answers: Sequence[Answer]) -> tuple[list[str], dict[str, Any]]:
+        lines, illustrations = [], []
+        for spot, answer in zip(_spots(params, read_article(params.article), len(answers)), answers, strict=True):
+            image = answer.images[0] if answer.images else None
+            place = f"After paragraph {spot.position}" if spot.position else "Not found in the article"
+            lines.append(f"{place}: {mention(image) if image else 'missing'}; alt: {spot.alt}")
+            illustrations.append(
+                {"image_id": image and image.id, "position": spot.position, "offset": spot.offset, "alt": spot.alt}
+            )
+        return lines, {"illustrations": illustrations}
+
+
+def _spots(params: Params, article: Article, count: int) -> list[_Spot]:
+    # Each picture goes in the middle of its share of the article.
+    spread = [(2 * index + 1) * len(article.paragraphs) // (2 * count) + 1 for index in range(count)]
+    return [_spot(given, article) for given in params.paragraphs[:count] or spread]
+
+
+def _spot(given: int | str, article: Article) -> _Spot:
+    paragraphs = article.paragraphs
+    if isinstance(given, int) or (given.isdecimal() and len(given) < 10):
+        number = int(given)
+        if not 1 <= number <= len(paragraphs):
+            raise invalid(f"paragraphs: there is no paragraph {number}; the article's are 1 to {len(paragraphs)}")
+        return _Spot(paragraphs[number - 1].text, number, paragraphs[number - 1].end)
+    text = plain(given) or given
+    for matches in (text.__eq__, lambda other: text in other, lambda other: text[:40] in other):
+        for number, paragraph in enumerate(paragraphs, 1):
+            if matches(paragraph.text):
+                return _Spot(text, number, paragraph.end)
+    return _Spot(text)

@@ -1,0 +1,30 @@
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from limner_shared.jobs import Result
+from limner_shared.tools.base import LibraryTool
+from limner_shared.tools.fields import NOT_BLANK, Line
+from limner_shared.tools.results import title_of
+from limner_shared.values import Input
+
+if TYPE_CHECKING:
+    from limner_shared.library import Library
+
+
+class Params(Input):
+    id: Annotated[Line, NOT_BLANK] = Field(description="An asset id, exactly as another tool returned it.")
+
+
+class ShowImage(LibraryTool[Params]):
+    name = "show_image"
+    description = (
+        "Put an image from the library on the user's screen. Use it with an id that another tool returned; never "
+        "guess one. Do not use it to learn what the image shows: you will not see it."
+    )
+    params = Params
+    other_names = (("image", "id"), ("image_id", "id"), ("asset_id", "id"))
+
+    async def answer(self, params: Params, library: "Library") -> Result:
+        asset = await library.get(params.id)
+        return Result(type="image", text=f"shown: {title_of(asset)}", images=[library.image(asset)])

@@ -1,0 +1,84 @@
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from limner_shared.calls import Answer, Call, Compute, Plan, Source
+from limner_shared.config.schema import ToolSettings
+from limner_shared.errors import invalid
+from limner_shared.jobs import Adjustment, Result
+from limner_shared.tools.base import Conclusion, LocalTool
+from limner_shared.tools.fields import IMAGE_FORMS, MAX_IMAGES, ImageReference
+from limner_shared.tools.results import failure_of, mention
+from limner_shared.values import Input
+
+# A large result is scaled down, but not so far that its parts are no longer the pictures that were given.
+MAX_SHRINK = 8
+
+
+class Params(Input):
+    images: list[ImageReference] = Field(
+        min_length=2, max_length=MAX_IMAGES, description=f"Two or more images, in order, each {IMAGE_FORMS}."
+    )
+    direction: Literal["horizontal", "vertical", "grid"] = Field(
+        default="horizontal", description="A row, a column or a grid."
+    )
+    gap: int = Field(default=0, ge=0, le=1000, description="Pixels between the images.")
+    background: str = Field(
+        default="#ffffff", max_length=64, description='The colour of gaps, such as "#ffffff", "black" or "transparent".'
+    )
+    columns: int | None = Field(default=None, ge=1, le=MAX_IMAGES, description="For a grid; near square if left out.")
+
+
+class Stitch(LocalTool[Params]):
+    name = "stitch"
+    description = (
+        "Join images into one: a row, a column or a grid. It is free and redraws nothing. Use it for side-by-side "
+        "views, long screenshots and contact sheets. Do not use it to blend images into a new scene."
+    )
+    params = Params
+    image_fields = ("images",)
+    next_tools = ("show_image",)
+
+    def plan(self, params: Params, settings: ToolSettings, sources: Mapping[str, Source]) -> Plan:
+        images = tuple(sources[asset_id] for asset_id in params.images)
+        adjustments = _check_result(params, [(image.width, image.height) for image in images], settings)
+        if params.columns and params.direction != "grid":
+            adjustments.append(Adjustment(parameter="columns", requested=params.columns, reason="only a grid has them"))
+        return Plan(
+            calls=(Compute(images=images, title=f"{len(images)} images stitched"),), adjustments=tuple(adjustments)
+        )
+
+    def compute(self, params: Params, images: Sequence[bytes]) -> bytes:
+        from limner_shared.imaging.stitch import stitch
+
+        return stitch(
+            images, direction=params.direction, gap=params.gap, background=params.background, columns=params.columns
+        ).data
+
+    def conclude(self, params: Params, calls: Sequence[Call], answers: Sequence[Answer]) -> Conclusion:
+        for image in answers[0].images:
+            return Conclusion(Result(type="image", text=mention(image), images=[image]))
+        return Conclusion(failure=failure_of(answers, "no image was made"))
+
+
+def _check_result(params: Params, sizes: list[tuple[int, int]], settings: ToolSettings) -> list[Adjustment]:
+    """Lays the result out as the worker will, so that one that cannot be made is refused at once."""
+    from limner_shared.imaging import stitch
+
+    stitch._colour(params.background)
+    tracks = stitch._tracks(sizes, params.direction, params.columns)
+    full = [stitch._span(sides, params.gap) for sides in tracks]
+    width, height = (stitch._span(sides, params.gap) for sides in stitch._shrink_tracks(*tracks, params.gap))
+    largest = f"a stitched image has at most {stitch.MAX_OUTPUT_PIXELS:,} pixels and {stitch.MAX_OUTPUT_SIDE:,} a side"
+    if max(full) > max(width, height) * MAX_SHRINK:
+        raise invalid(f"the result would be {full[0]}x{full[1]}, and {largest}; use fewer images or a grid")
+    for name, side, limit in (
+        ("max_width", width, settings.limits.max_width),
+        ("max_height", height, settings.limits.max_height),
+    ):
+        if limit and side > limit:
+            raise invalid(f"the result would be {width}x{height}, and the tool's limit is {name} = {limit}")
+    if full == [width, height]:
+        return []
+    return [Adjustment(parameter="size", requested=f"{full[0]}x{full[1]}", used=f"{width}x{height}", reason=largest)]

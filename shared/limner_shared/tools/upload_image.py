@@ -1,0 +1,40 @@
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field, StringConstraints
+
+from limner_shared.jobs import Result
+from limner_shared.tools.base import LibraryTool
+from limner_shared.tools.fields import IMAGE_FORMS, ImageReference, Line
+from limner_shared.tools.results import mention
+from limner_shared.values import Input
+
+if TYPE_CHECKING:
+    from limner_shared.library import Library
+
+Tag = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+
+
+class Params(Input):
+    image: ImageReference = Field(description=f"The image to keep: {IMAGE_FORMS}.")
+    title: Line | None = Field(default=None, description="A short name to find it by.")
+    alt: Line | None = Field(default=None, description="What it shows, for people who cannot see it.")
+    caption: Line | None = Field(default=None, description="Text to show beneath it.")
+    tags: list[Tag] = Field(default_factory=list, max_length=50, description="Words to find it by.")
+
+
+class UploadImage(LibraryTool[Params]):
+    name = "upload_image"
+    description = (
+        "Keep an image in the library and get its asset id. Use it for an image that will be needed again or should "
+        "be found later. Do not use it for images that were drawn here, which are kept already."
+    )
+    params = Params
+    image_fields = ("image",)
+    next_tools = ("describe", "extract", "image_to_image", "show_image")
+
+    async def answer(self, params: Params, library: "Library") -> Result:
+        asset = await library.ingest(
+            params.image, title=params.title, alt=params.alt, caption=params.caption, tags=tuple(params.tags)
+        )
+        image = library.image(asset)
+        return Result(type="image", text=f"stored: {mention(image)}", images=[image])
