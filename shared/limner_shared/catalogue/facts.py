@@ -69,11 +69,11 @@ class Facts(Input):
     quota_unit: Literal["requests", "images"] = "requests"
 
     # Sent with every call, beneath the caller's `extra`.
-    default_extra: dict[str, Any] = {}
+    default_extra: dict[str, Any] = Field(default_factory=dict)
     # The only keys that `extra` may carry. None lets through any that is not reserved.
     extra_keys: tuple[str, ...] | None = None
     # For fal, Replicate and ComfyUI: the model's own input or inputs for each part of a call (see `fields.py`).
-    fields: dict[str, str | tuple[str, ...]] = {}
+    fields: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
     # A ComfyUI graph in API format. Only workers read it.
     workflow: str | None = None
 
@@ -89,7 +89,7 @@ class Facts(Input):
     free_input_images: int = Field(default=0, ge=0)
     max_tokens_per_input_image: int = Field(default=16_384, ge=0)
     # By the `quality` in `extra`, for models that are priced by the tokens that they draw.
-    output_image_tokens: dict[str, ImageTokens] = {}
+    output_image_tokens: dict[str, ImageTokens] = Field(default_factory=dict)
 
 
 class Model(Facts):

@@ -1,4 +1,4 @@
-"""What an adapter is given and what it gives back. Adapters know wire formats; retries, quota and money are not theirs."""
+"""What an adapter is given and gives back. Adapters know wire formats; retries, quota and money are not theirs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

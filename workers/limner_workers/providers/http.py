@@ -36,6 +36,8 @@ DOWNLOAD_TIMEOUT_S = 120
 CONNECT_TIMEOUT_S = 30
 # A call sent just as the server closes an idle connection looks as if it may be billed. Servers wait 2 s or more.
 KEEP_ALIVE_S = 1
+# What indexing an answer of an unexpected shape raises.
+WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
 
 # Parsing takes three times a body's size in memory, so large ones wait their turn in the spool.
 _PARSERS = ThreadPoolExecutor(2, thread_name_prefix="limner-parse")
@@ -104,10 +106,11 @@ class HttpAdapter(Adapter):
         *,
         body: Mapping[str, Any] | aiohttp.FormData | None = None,
         timeout_s: float | None = None,
+        any_status: bool = False,
     ) -> T:
-        """Sends one request and gives `read` a 2xx answer, in a thread if it is large. Raises only `ProviderError`.
+        """Sends one request and gives `read` the answer, in a thread if it is large. Raises only `ProviderError`.
 
-        `read` may index freely: an answer of another shape becomes an unknown outcome.
+        `read` sees only 2xx answers unless `any_status`. It may index freely: another shape is an unknown outcome.
         """
         if not self._key_is_sendable:
             raise self.error(Verdict("auth", "not_sent"), "the key holds a line break or a character outside ASCII")
@@ -129,8 +132,9 @@ class HttpAdapter(Adapter):
             reason = f"the call broke off after it was sent: {describe_failure(error)}"
             raise self.error(Verdict("network", "unknown"), reason) from None
         if isinstance(content, bytes):
-            return self._interpret(response, content, read)
-        return await asyncio.get_running_loop().run_in_executor(_PARSERS, self._interpret, response, content, read)
+            return self._interpret(response, content, read, any_status)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(_PARSERS, self._interpret, response, content, read, any_status)
 
     def error(
         self,
@@ -212,7 +216,9 @@ class HttpAdapter(Adapter):
             await spooled.append(chunk)
         raise self.error(Verdict("unknown", "unknown"), f"the answer is larger than {MAX_RESPONSE_BYTES:,} bytes")
 
-    def _interpret(self, response: aiohttp.ClientResponse, content: bytes | Spooled, read: Callable[[Reply], T]) -> T:
+    def _interpret(
+        self, response: aiohttp.ClientResponse, content: bytes | Spooled, read: Callable[[Reply], T], any_status: bool
+    ) -> T:
         if isinstance(content, Spooled):
             spooled, content = content, content.read_blocking()
             spooled.clear()
@@ -223,11 +229,11 @@ class HttpAdapter(Adapter):
         request_id = response.headers.get(self.request_id_header)
         reply = Reply(response.status, response.headers, json, content[:2000], request_id and request_id[:200])
         del content
-        if not reply.ok:
+        if not (reply.ok or any_status):
             raise self.refusal(reply)
         try:
             return read(reply)
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except WRONG_SHAPE:
             reason = f"the answer is not what this API sends: {reply.start.decode(errors='replace')}"
             raise self.error(UNREADABLE, reason, reply) from None
 

@@ -1,12 +1,13 @@
 """Images and counts, on their way into and out of JSON."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import pybase64
 
-from limner_shared.calls import Source
+from limner_shared.calls import Size, Source
 from limner_shared.jobs import Failure
 from limner_workers.providers.base import InputImage, Order, Output
 from limner_workers.spool import Spooled
@@ -28,6 +29,11 @@ async def data_url(image: InputImage) -> str:
 async def data_urls(order: Order, sources: Sequence[Source]) -> list[str]:
     """Providers cannot reach a private bucket, so inputs travel in the request."""
     return [await data_url(await order.inputs.image(source, order.model)) for source in sources]
+
+
+def ratio_of(size: Size) -> str:
+    common = math.gcd(size.width, size.height)
+    return size.ratio or f"{size.width // common}:{size.height // common}"
 
 
 def inline(base64: str, seed: int | None = None) -> Output:

@@ -21,7 +21,7 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What a failure means. Unless `scope` says otherwise, a key or balance is the account's and the rest the model's."""
+    """What a failure means. With no `scope`, a key or balance is the account's and the rest the model's."""
 
     code: Code
     outcome: Outcome = "refused"

@@ -1,0 +1,170 @@
+"""A ComfyUI server. Its history is empty both for a job that waits and for one that a restart has lost."""
+
+import asyncio
+import hashlib
+import io
+import random
+import time
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import aiohttp
+
+from limner_shared.calls import Usage
+from limner_shared.catalogue.fields import targets
+from limner_shared.imaging.header import extension
+from limner_shared.jobs import Outcome
+from limner_workers.providers.base import Bought, InputImage, Order, Output, ProviderError, Running
+from limner_workers.providers.http import Reply
+from limner_workers.providers.payloads import shortfall, table
+from limner_workers.providers.remote import Handle, RemoteAdapter, drawing, image_parts, plain_parts
+from limner_workers.providers.verdicts import INVALID, UNAVAILABLE, Verdict, by_status
+from limner_workers.providers.workflow import fill, read_workflow
+
+# The queue's listing holds every waiting graph, so the jobs in it share one reading for this long.
+QUEUE_FRESH_S = 1
+
+
+class ComfyUI(RemoteAdapter):
+    label = "ComfyUI"
+    private_files = True
+
+    _places: dict[str, int] | None = None
+    _places_read_at = 0.0
+
+    async def send(self, order: Order) -> Running:
+        call, model = drawing(order), order.model
+        try:
+            graph = await asyncio.to_thread(read_workflow, model)
+        except ValueError as error:
+            raise self.error(Verdict("not_configured", "not_sent"), error) from None
+        # An unchanged graph is answered from the cache, with no new image.
+        seed = random.randint(0, min(model.max_seed, 2**31 - 1)) if call.seed is None else call.seed
+        parts = model.default_extra | call.extra | plain_parts(call) | {"seed": seed}
+        for name, value in parts.items():
+            if value is not None:
+                fill(graph, dict.fromkeys(targets(model.fields, name), value))
+
+        deadline = time.monotonic() + self.provider.timeout_s
+        for name, images in (await image_parts(order)).items():
+            slots = targets(model.fields, name)
+            # An input left alone would use whichever file the workflow was saved with.
+            if len(images) != len(slots):
+                reason = f"{model.name}'s workflow takes {len(slots)} {name} image(s), and {len(images)} were given"
+                raise self.error(Verdict("invalid_params", "not_sent"), reason)
+            for slot, image in zip(slots, images, strict=True):
+                fill(graph, {slot: await self._upload(order, image, deadline)})
+
+        def queued(reply: Reply) -> Running:
+            rejected = self.safe(_node_errors(reply.json))
+            used = seed if targets(model.fields, "seed") else None
+            return self.submitted(reply.json["prompt_id"], seed=used, rejected=rejected)
+
+        url = f"{self.base_url}/prompt"
+        return await self.request("POST", url, order, queued, body={"prompt": graph}, timeout_s=_left(deadline))
+
+    async def look(self, order: Order, handle: Handle) -> Bought | Running:
+        if not (entry := await self._history(order, handle)):
+            if (place := await self._place(handle["id"])) is not None:
+                return self.running(handle, f"queued at ComfyUI, number {place}" if place else "running at ComfyUI")
+            # It may have ended between the two looks.
+            if not (entry := await self._history(order, handle)):
+                reason = f"the server has forgotten job {handle['id']}; it was restarted, or its queue was cleared"
+                raise self.ended(UNAVAILABLE, reason, handle)
+        status = table(entry.get("status"))
+        if status.get("status_str") == "error":
+            raise self.ended(*_failure(dict(status.get("messages") or ())), handle)
+        return self._drawn(order, handle, entry)
+
+    async def stop(self, handle: Handle) -> Outcome:
+        await self.ask("POST", f"{self.base_url}/queue", body={"delete": [handle["id"]]})
+        # Old servers ignore the id and stop whichever job is running, so first make sure that it is this one.
+        place = (await self._read_queue()).get(handle["id"])
+        if place == 0:
+            stopped = await self.ask("POST", f"{self.base_url}/interrupt", body={"prompt_id": handle["id"]})
+            return "refused" if stopped.ok else "unknown"
+        return "refused" if place is None else "unknown"
+
+    def refusal(self, reply: Reply) -> ProviderError:
+        body = table(reply.json)
+        error = table(body.get("error"))
+        reason = (
+            error and f"{error.get('type')}: {error.get('message')} {_node_errors(body) or error.get('details', '')}"
+        )
+        return self.error(INVALID if reply.status in (400, 413) else by_status(reply.status), reason, reply)
+
+    async def _upload(self, order: Order, image: InputImage, deadline: float) -> str:
+        """Named by content, so that a picture that is used again takes no more of the server's disk."""
+        digest = await asyncio.to_thread(hashlib.sha256, image.data)
+        name = f"limner-{digest.hexdigest()[:32]}.{extension(image.mime_type)}"
+        form = aiohttp.FormData()
+        form.add_field("image", io.BytesIO(image.data), filename=name, content_type=image.mime_type)
+        try:
+            url = f"{self.base_url}/upload/image"
+            return await self.request("POST", url, order, _uploaded, body=form, timeout_s=_left(deadline))
+        except ProviderError as error:
+            # Whatever became of the upload, the job itself has not left.
+            error.outcome, error.possibly_billed = "not_sent", False
+            raise
+
+    async def _history(self, order: Order, handle: Handle) -> dict[str, Any]:
+        reply = await self.ask("GET", f"{self.base_url}/history/{quote(handle['id'], safe='')}", order)
+        return table(self.json_of(reply).get(handle["id"]))
+
+    async def _place(self, remote_id: str) -> int | None:
+        """Only a new reading can show that a job is absent."""
+        if self._places and remote_id in self._places and time.monotonic() - self._places_read_at < QUEUE_FRESH_S:
+            return self._places[remote_id]
+        return (await self._read_queue()).get(remote_id)
+
+    async def _read_queue(self) -> dict[str, int]:
+        """Each job's place, where 0 is running."""
+        queue = self.json_of(await self.ask("GET", f"{self.base_url}/queue"))
+        pending = sorted(queue["queue_pending"], key=lambda item: item[0])
+        places = {item[1]: place for place, item in enumerate(pending, 1)}
+        places |= {item[1]: 0 for item in queue["queue_running"]}
+        self._places, self._places_read_at = places, time.monotonic()
+        return places
+
+    def _drawn(self, order: Order, handle: Handle, entry: dict[str, Any]) -> Bought:
+        files = [file for node in table(entry.get("outputs")).values() for file in node.get("images") or ()]
+        # Files of type "temp" are previews, such as a pose skeleton.
+        queries = [
+            urlencode({"filename": file["filename"], "subfolder": file.get("subfolder", ""), "type": "output"})
+            for file in files
+            if file.get("type") == "output"
+        ]
+        if not queries:
+            if handle["rejected"]:
+                raise self.ended(INVALID, f"part of the workflow was rejected: {handle['rejected']}", handle)
+            reason = "the workflow saved no image; it needs a SaveImage node, and fields.seed so that runs differ"
+            raise self.ended(Verdict("unknown"), reason, handle)
+        outputs = tuple(Output(url=f"{self.base_url}/view?{query}", seed=handle["seed"]) for query in queries)
+        missing = shortfall(drawing(order).n, len(outputs))
+        return Bought(Usage(images=len(outputs)), outputs, shortfall=missing, request_id=handle["id"])
+
+
+def _left(deadline: float) -> float:
+    return max(round(deadline - time.monotonic(), 1), 0.1)
+
+
+def _uploaded(reply: Reply) -> str:
+    """The server renames a file whose name is taken."""
+    return "/".join(filter(None, (reply.json.get("subfolder"), reply.json["name"])))
+
+
+def _node_errors(body: dict[str, Any]) -> str:
+    return "; ".join(
+        f"node {node}: {error.get('message')} ({error.get('details') or error.get('type')})"
+        for node, found in table(body.get("node_errors")).items()
+        for error in map(table, table(found).get("errors") or ())
+    )
+
+
+def _failure(messages: dict[str, Any]) -> tuple[Verdict, str]:
+    if "execution_interrupted" in messages:
+        return UNAVAILABLE, "the job was interrupted at the server"
+    error = table(messages.get("execution_error"))
+    reason = f"node {error.get('node_id')} ({error.get('node_type')}) failed: "
+    reason += f"{error.get('exception_type')}: {error.get('exception_message')}"
+    return (UNAVAILABLE if "outofmemory" in reason.lower().replace(" ", "") else Verdict("unknown")), reason

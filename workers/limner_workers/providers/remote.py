@@ -1,0 +1,155 @@
+"""What the submit-and-poll adapters share."""
+
+import asyncio
+import io
+import time
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from limner_shared.calls import Draw, Source, Usage
+from limner_shared.catalogue.fields import targets
+from limner_shared.jobs import Outcome
+from limner_workers.providers.base import Bought, InputImage, Order, ProviderError, Running
+from limner_workers.providers.http import WRONG_SHAPE, HttpAdapter, Reply
+from limner_workers.providers.payloads import data_url, ratio_of
+from limner_workers.providers.verdicts import Verdict
+
+Handle = Mapping[str, Any]
+
+POLL_TIMEOUT_S = 30
+MIN_POLL_S = 0.5
+MAX_POLL_S = 10
+
+
+class LookFailed(Exception):
+    """Nothing was learnt about the remote job, which may well be going on."""
+
+    def __init__(self, reason: str, wait_s: float | None = None) -> None:
+        super().__init__(reason)
+        self.wait_s = wait_s
+
+
+class RemoteAdapter(HttpAdapter):
+    """A handle holds the remote job's `id` and the time `at` which it was submitted."""
+
+    @abstractmethod
+    async def look(self, order: Order, handle: Handle) -> Bought | Running:
+        """Raises `ProviderError` only for the job's own end."""
+
+    @abstractmethod
+    async def stop(self, handle: Handle) -> Outcome: ...
+
+    async def poll(self, order: Order, handle: Handle) -> Bought | Running:
+        try:
+            return await self.look(order, handle)
+        except LookFailed as failure:
+            return self.running(handle, f"cannot see the remote job just now ({failure})", failure.wait_s)
+        except WRONG_SHAPE:
+            return self.running(handle, "cannot see the remote job just now (an unreadable answer)")
+
+    async def cancel(self, handle: Handle) -> Outcome:
+        try:
+            return await self.stop(handle)
+        except (LookFailed, *WRONG_SHAPE):
+            return "unknown"
+
+    async def ask(
+        self, method: str, url: str, order: Order | None = None, body: Mapping[str, Any] | None = None
+    ) -> Reply:
+        """A request about a job that is already submitted. Gives the answer whatever its status."""
+        timeout_s = min(POLL_TIMEOUT_S, self.provider.timeout_s)
+        try:
+            return await self.request(
+                method, url, order, lambda reply: reply, body=body, timeout_s=timeout_s, any_status=True
+            )
+        except ProviderError as error:
+            raise LookFailed(error.message) from None
+
+    def json_of(self, reply: Reply) -> dict[str, Any]:
+        if reply.ok and isinstance(reply.json, dict):
+            return reply.json
+        error = self.refusal(reply)
+        raise LookFailed(error.message, error.retry_after_s)
+
+    def submitted(self, remote_id: str, **more: Any) -> Running:
+        if not isinstance(remote_id, str) or not 0 < len(remote_id) <= 200:
+            raise ValueError("no id for the job")
+        return self.running({"id": remote_id, "at": round(time.time(), 2), **more}, "submitted")
+
+    def running(self, handle: Handle, progress: str, wait_s: float | None = None) -> Running:
+        """Polls slow down as the job ages, so that waiting adds about a fifth to its time."""
+        pace_s = min(max((time.time() - handle["at"]) / 5, MIN_POLL_S), MAX_POLL_S)
+        return Running(handle, max(pace_s, wait_s or 0), progress, handle["id"])
+
+    def ended(self, verdict: Verdict, reason: object, handle: Handle, usage: Usage | None = None) -> ProviderError:
+        error = self.error(verdict, reason, usage=usage)
+        error.request_id = handle["id"]
+        return error
+
+    def expired(self, order: Order, handle: Handle) -> ProviderError:
+        reason = f"job {handle['id']} was finished and billed, but its result expired before it could be fetched"
+        return self.ended(Verdict("not_found", "bought"), reason, handle, Usage(images=drawing(order).n))
+
+    def forgotten(self, handle: Handle) -> ProviderError:
+        reason = f"the provider has forgotten job {handle['id']}, which may have run and been billed"
+        return self.ended(Verdict("not_found", "unknown"), reason, handle)
+
+
+def drawing(order: Order) -> Draw:
+    assert isinstance(order.call, Draw)
+    return order.call
+
+
+def plain_parts(call: Draw) -> dict[str, Any]:
+    """The parts of a call that are not images, by their names in a model's `fields`."""
+    sides = {"width": call.size.width, "height": call.size.height}
+    return {
+        "prompt": call.prompt,
+        "seed": call.seed,
+        "style": call.style,
+        "strength": call.strength,
+        "denoise": None if call.strength is None else round(1 - call.strength, 6),
+        "batch": call.n,
+        "size": sides,
+        "aspect_ratio": ratio_of(call.size),
+        **sides,
+    }
+
+
+async def image_parts(order: Order) -> dict[str, list[InputImage]]:
+    """The images that a call has, as `reference`, `mask` and `pose`. A mask is the size of the first reference."""
+    call = drawing(order)
+
+    async def fitted(*sources: Source | None) -> list[InputImage]:
+        return [await order.inputs.image(source, order.model) for source in sources if source]
+
+    references = await fitted(*call.references)
+    base = references[0] if references else call.size
+    masks = [await order.inputs.mask(call.mask, base.width, base.height)] if call.mask else []
+    return {"reference": references, "mask": masks, "pose": await fitted(call.pose)}
+
+
+async def hosted_input(order: Order) -> dict[str, Any]:
+    """A call under the model's own input names, as fal and Replicate take it."""
+    call, fields = drawing(order), order.model.fields
+    images = await image_parts(order)
+    images["mask"] = [await asyncio.to_thread(_white_on_black, mask) for mask in images["mask"]]
+    urls = {name: [await data_url(image) for image in listed] for name, listed in images.items()}
+    parts = plain_parts(call) | {"references": urls["reference"] or None}
+    return {
+        **order.model.default_extra,
+        **call.extra,
+        **{target: value for name, value in parts.items() if value is not None for target in targets(fields, name)},
+        **{target: url for name in urls for target, url in zip(targets(fields, name), urls[name], strict=False)},
+    }
+
+
+def _white_on_black(mask: InputImage) -> InputImage:
+    """Hosted inpainting models repaint where a mask is white."""
+    from PIL import Image, ImageOps
+
+    png = io.BytesIO()
+    ImageOps.invert(Image.open(io.BytesIO(mask.data)).getchannel("A")).save(png, "PNG")
+    return replace(mask, data=png.getvalue())

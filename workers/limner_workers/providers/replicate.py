@@ -1,0 +1,106 @@
+"""Replicate's predictions. `Prefer: wait` is not used, since a dropped connection would lose the job's id."""
+
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from limner_shared.calls import Usage
+from limner_shared.jobs import Outcome
+from limner_workers.providers.base import Bought, Order, ProviderError, Running
+from limner_workers.providers.http import Reply
+from limner_workers.providers.payloads import linked, shortfall, table
+from limner_workers.providers.remote import Handle, RemoteAdapter, drawing, hosted_input
+from limner_workers.providers.verdicts import (
+    ACCOUNT_THROTTLED,
+    INVALID,
+    UNREADABLE,
+    UNSAFE,
+    Verdict,
+    by_status,
+    seconds,
+)
+
+# Searched for in a failed run's free text.
+_FAILURES = {
+    r"\bE005\b|flagged as sensitive|NSFW": UNSAFE,
+    r"\bE1001\b|\bE4875\b": INVALID,
+    r"\bE6716\b": Verdict("timeout"),
+}
+_OTHER_FAILURE = Verdict("unknown", retryable=True, max_attempts=2)
+_RESETS = re.compile(r"resets in ~?(\d+)s")
+_PERCENT = re.compile(r"(\d{1,3})%\|")
+
+
+class Replicate(RemoteAdapter):
+    label = "Replicate"
+    private_files = True
+    # Of the 50 a second that an account may send, some are left for cancelling.
+    polls_per_second = 40
+
+    def api_root(self, base_url: str) -> str:
+        return base_url if urlsplit(base_url).path.endswith("/v1") else f"{base_url}/v1"
+
+    async def send(self, order: Order) -> Running:
+        """The model's id is `owner/name`, `owner/name:version` or a bare version."""
+        body: dict[str, Any] = {"input": await hosted_input(order)}
+        name = order.model.id.rpartition(":")[2]
+        if "/" in name:
+            url = f"{self.base_url}/models/{quote(name)}/predictions"
+        else:
+            url, body["version"] = f"{self.base_url}/predictions", name
+        return await self.request("POST", url, order, lambda reply: self.submitted(reply.json["id"]), body=body)
+
+    async def look(self, order: Order, handle: Handle) -> Bought | Running:
+        reply = await self.ask("GET", self._link(handle), order)
+        if reply.status == 404:
+            raise self.forgotten(handle)
+        run = self.json_of(reply)
+        match run["status"]:
+            case "succeeded":
+                return self._drawn(order, handle, run)
+            case "failed":
+                reason = str(run.get("error") or "the run failed")
+                verdict = next((found for words, found in _FAILURES.items() if re.search(words, reason)), None)
+                raise self.ended(verdict or _OTHER_FAILURE, reason, handle)
+            case "aborted":
+                raise self.ended(Verdict("timeout"), "the run was aborted before it began", handle)
+            case "canceled":
+                raise self.ended(Verdict("cancelled", "unknown"), "the run was cancelled at Replicate", handle)
+            case "starting":
+                return self.running(handle, "starting at Replicate; a cold model can take minutes")
+        done = _PERCENT.findall(str(run.get("logs"))[-500:])
+        return self.running(handle, f"running at Replicate, {done[-1]}%" if done else "running at Replicate")
+
+    async def stop(self, handle: Handle) -> Outcome:
+        run = self.json_of(await self.ask("POST", f"{self._link(handle)}/cancel"))
+        return "refused" if run["status"] in ("canceled", "aborted") and not run.get("started_at") else "unknown"
+
+    def refusal(self, reply: Reply) -> ProviderError:
+        problem = table(reply.json)
+        reason = problem.get("detail") or problem.get("title")
+        if reply.status == 429:
+            said = _RESETS.search(str(reason))
+            wait_s = seconds(problem.get("retry_after") or reply.headers.get("retry-after") or (said and said[1]))
+            verdict = replace(ACCOUNT_THROTTLED, retry_after_s=wait_s)
+        elif reply.status in (400, 404, 422) and problem:
+            verdict = INVALID
+        else:
+            verdict = by_status(reply.status)
+        # The run may exist in spite of the error.
+        return self.error(replace(verdict, outcome="unknown") if reply.status >= 500 else verdict, reason, reply)
+
+    def _link(self, handle: Handle) -> str:
+        """Built here, not taken from the answer, so that the key goes only to the configured host."""
+        return f"{self.base_url}/predictions/{quote(handle['id'], safe='')}"
+
+    def _drawn(self, order: Order, handle: Handle, run: dict[str, Any]) -> Bought:
+        call, output = drawing(order), run.get("output")
+        if run.get("data_removed") or output is None:
+            raise self.expired(order, handle)
+        files = output if isinstance(output, list) else [output]
+        urls = [url for url in files if isinstance(url, str) and url.startswith(("http://", "https://", "data:"))]
+        if not urls:
+            raise self.ended(UNREADABLE, "the run succeeded with no image", handle)
+        outputs = tuple(linked(url, call.seed) for url in urls)
+        return Bought(Usage(images=len(urls)), outputs, shortfall=shortfall(call.n, len(urls)), request_id=handle["id"])
