@@ -79,9 +79,10 @@ class _Maker:
             case "array":
                 fixed = schema.get("prefixItems", [])
                 wanted = max(schema.get("minItems", 0), len(fixed), int(depth < OPTIONAL_DEPTH))
+                most: int = schema.get("maxItems", MAX_VALUES + 1)
                 return [
                     self.make(fixed[index] if index < len(fixed) else schema.get("items", True), name, depth + 1, index)
-                    for index in range(min(wanted, schema.get("maxItems", wanted)))
+                    for index in range(min(wanted, most))
                 ]
             case "integer" | "number":
                 return _number(schema, (fact if isinstance(fact, int) else 1) + nth, whole=kind == "integer")

@@ -42,7 +42,7 @@ ERRORS = {
     "auth": (400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
     "balance": (429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted."),
     "invalid": (400, "INVALID_ARGUMENT", "Request contains an invalid argument."),
-    "unknown_model": (404, "NOT_FOUND", "The model is not found for API version v1beta."),
+    "unknown_model": (404, "NOT_FOUND", "The model is not found."),
     "rate_limit": (429, "RESOURCE_EXHAUSTED", "You exceeded your current quota; check your plan and billing details."),
     "concurrency": (429, "RESOURCE_EXHAUSTED", "Resource has been exhausted."),
     "server_error": (500, "INTERNAL", "An internal error has occurred."),
@@ -102,7 +102,7 @@ class Gemini(Vendor):
     refusals = REFUSALS - {"safety"}
 
     def routes(self) -> list[web.RouteDef]:
-        return [self.route("POST", "/v1beta/models/{model}:generateContent", self.generate, paid=True)]
+        return [self.route("POST", "/{version:v1|v1beta}/models/{model}:generateContent", self.generate, paid=True)]
 
     def has_key(self, request: web.Request) -> bool:
         return request.headers.get("x-goog-api-key", request.query.get("key")) == KEY
