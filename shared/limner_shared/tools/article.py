@@ -72,13 +72,16 @@ def _blocks(text: str) -> tuple[list[str], list[list[Paragraph]]]:
 
 
 def _paragraphs(lines: list[Paragraph]) -> list[Paragraph]:
-    """Each line is a paragraph, unless the lines are a list or were wrapped in mid-sentence."""
-    joined = any(
-        _LIST_ITEM.match(line.text)
-        or before.text.endswith((",", "，", "、"))
-        or (line.text[0].islower() and not before.text.endswith(_SENTENCE_END))
-        for before, line in pairwise(lines)
+    """Each line is a paragraph, unless it is in a list or the lines were wrapped in mid-sentence."""
+    texts = [plain(line.text) for line in lines]
+    wrapped = any(
+        before.endswith((",", "，", "、")) or (text[:1].islower() and not before.endswith(_SENTENCE_END))
+        for before, text in pairwise(texts)
     )
-    if joined:
-        return [Paragraph(" ".join(plain(line.text) for line in lines), lines[-1].end)]
-    return [Paragraph(plain(line.text), line.end) for line in lines]
+    starts = [0] if lines else []
+    if not wrapped:
+        starts += [index for index in range(1, len(lines)) if not _LIST_ITEM.match(lines[index].text)]
+    return [
+        Paragraph(" ".join(filter(None, texts[start:stop])), lines[stop - 1].end)
+        for start, stop in pairwise([*starts, len(lines)])
+    ]

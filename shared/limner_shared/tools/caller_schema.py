@@ -22,6 +22,7 @@ from limner_shared.tools.results import shorten
 
 MAX_SCHEMA_CHARS = 50_000
 MAX_LIST_ITEMS = 1000
+MAX_SUBSCHEMAS = 2000
 MAX_CPU_S = 0.5
 _MAX_NESTED_KEYWORDS = 200
 
@@ -42,7 +43,10 @@ class CallerSchema:
         if len(text) > MAX_SCHEMA_CHARS:
             raise ValueError(f"has {len(text):,} characters, and the limit is {MAX_SCHEMA_CHARS:,}")
         schema = json.loads(text)
-        objects = list(_objects(schema))
+        parts = list(_parts(schema))
+        if len(parts) > MAX_SUBSCHEMAS:
+            raise ValueError(f"has {len(parts):,} objects and booleans, and the limit is {MAX_SUBSCHEMAS:,}")
+        objects = [part for part in parts if isinstance(part, dict)]
         draft = _checked_draft(schema)
         for node in objects:
             if unsupported := _UNSUPPORTED & node.keys():
@@ -78,15 +82,17 @@ def caller_schema(schema: dict[str, Any]) -> CallerSchema:
 _cached = lru_cache(maxsize=32)(CallerSchema)
 
 
-def _objects(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
+def _parts(value: Any) -> Iterator[dict[str, Any] | bool]:
+    """Whatever could serve as a schema, since a $ref may point anywhere."""
+    if isinstance(value, dict | bool):
         yield value
+    if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):
         if len(value) > MAX_LIST_ITEMS:
             raise ValueError(f"has a list or object of {len(value):,} entries, and the limit is {MAX_LIST_ITEMS:,}")
         for item in value:
-            yield from _objects(item)
+            yield from _parts(item)
 
 
 def _checked_draft(schema: dict[str, Any]) -> Any:

@@ -19,7 +19,7 @@ class Params(SizedParams):
     )
     strength: float | None = Field(default=None, ge=0, le=1, description="Higher stays closer to the reference.")
     mask_image: ImageReference | None = Field(
-        default=None, description="A mask over the first reference, marking the part to change."
+        default=None, description="A mask over the first reference: transparent, or else white, where it should change."
     )
     pose_image: ImageReference | None = Field(default=None, description="An image of the pose for the subject to take.")
 

@@ -96,7 +96,7 @@ def _wished_shape(wish: Wish, space: "_Space") -> float:
     if wish.width and wish.height:
         return wish.width / wish.height
     if wish.follow:
-        return min(max(wish.follow[0] / wish.follow[1], 1 / space.rules.max_ratio), space.rules.max_ratio)
+        return min(max(wish.follow[0] / wish.follow[1], 1 / space.widest), space.widest)
     return 1
 
 
@@ -113,6 +113,13 @@ class _Space:
         self.operator = {"max_width": max_width, "max_height": max_height}
         self.max_width = max_width or math.inf
         self.max_height = max_height or math.inf
+
+    @property
+    def widest(self) -> float:
+        """The limits on sides and area can bind before `max_ratio` does."""
+        rules = self.rules
+        shortest = max(rules.min_side, rules.min_pixels / rules.max_side, 1)
+        return min(rules.max_ratio, rules.max_side / shortest)
 
     def usual(self, shape: float, ratio: str | None) -> Size:
         """The model's own size for a shape, or the nearest to it that is allowed."""
@@ -140,10 +147,11 @@ class _Space:
     def limits(self) -> str:
         rules = self.rules
         if rules.free:
+            least, most = max(rules.min_pixels, rules.min_side**2), min(rules.max_pixels, rules.max_side**2)
             own = f"sides of {rules.min_side} to {rules.max_side} pixels"
             own += f" in steps of {rules.step}" if rules.step > 1 else ""
-            own += f", an area of {max(rules.min_pixels, rules.min_side**2):,} to {rules.max_pixels:,} pixels"
-            own += f" and shapes up to {rules.max_ratio:g}:1"
+            own += f", an area of {least:,} to {most:,} pixels"
+            own += f" and shapes up to {self.widest:.3g}:1"
         else:
             own = "only " + ", ".join(dict.fromkeys(f"{preset.width}x{preset.height}" for preset in rules.presets))
         operator = " and ".join(f"{name} = {limit}" for name, limit in self.operator.items() if limit)

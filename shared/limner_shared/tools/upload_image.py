@@ -37,4 +37,6 @@ class UploadImage(LibraryTool[Params]):
             params.image, title=params.title, alt=params.alt, caption=params.caption, tags=tuple(params.tags)
         )
         image = library.image(asset)
-        return Result(type="image", text=f"stored: {mention(image)}", images=[image])
+        known = asset.id == params.image
+        text = f"already stored, and left as it is: {mention(image)}" if known else f"stored: {mention(image)}"
+        return Result(type="image", text=text, images=[image])

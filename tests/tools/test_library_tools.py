@@ -1,0 +1,52 @@
+import base64
+import io
+
+import pytest
+from PIL import Image
+
+from limner_shared.config.schema import ToolSettings
+from limner_shared.errors import LimnerError
+from limner_shared.library import Library
+from limner_shared.tools import TOOLS
+
+
+@pytest.fixture
+def call(backend):
+    library = Library(backend.link, backend.bucket, backend.guard, backend.config, "blog")
+
+    def call(name, **raw):
+        tool = TOOLS[name]
+        return tool.answer(tool.parse(tool.normalise(raw), ToolSettings()), library)
+
+    return call
+
+
+def data_url(width):
+    Image.new("RGB", (width, 20)).save(out := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(out.getvalue()).decode()}"
+
+
+async def test_an_upload_is_found_and_shown_with_its_url_kept_from_the_model(call):
+    stored = await call("upload_image", imageUrl=data_url(30), title="Red\nkite", alt="A kite", caption="Spring")
+    asset_id = stored.images[0].id
+    found, shown = await call("find_images", query="KITE"), await call("show_image", id=asset_id)
+    (image,) = shown.images
+
+    assert found.text == f"{asset_id} (30x20): Red kite"
+    assert shown.text == "shown: Red kite"
+    assert (image.width, image.alt, image.caption) == (30, "A kite", "Spring")
+    assert asset_id in stored.text and image.url.split("?")[0] not in stored.text
+    assert "left as it is" in (await call("upload_image", image=asset_id, title="Other")).text
+
+
+async def test_a_search_lists_eight_at_most(call):
+    for width in range(10, 19):
+        await call("upload_image", image=data_url(width))
+
+    assert len((await call("find_images")).images) == 8
+    assert (await call("find_images", query="absent")).text == "No images found."
+
+
+async def test_showing_an_unknown_id_is_an_error(call):
+    with pytest.raises(LimnerError, match="not_found"):
+        await call("show_image", id="img_absent")

@@ -1,0 +1,96 @@
+import math
+import tomllib
+from importlib.resources import files
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from limner_shared.config.schema import ToolLimits
+from limner_shared.errors import LimnerError
+from limner_shared.tools.sizing import Wish, choose_size, shape_of
+from tests.tools.making import Planned, model
+
+RATIOS = ["1:1", "16:9", "9:16", "4:3", "3:4", "3:2", "2:3"]
+
+
+def catalogue():
+    for file in sorted((files("limner_shared.catalogue") / "data").iterdir(), key=str):
+        for model_id in tomllib.loads(file.read_text(encoding="utf-8")).get("models", ()):
+            yield model(file.name.removesuffix(".toml"), model_id)
+
+
+MODELS = [each for each in catalogue() if each.capabilities & {"draw", "edit"}]
+every_model = pytest.mark.parametrize("model", MODELS, ids=lambda each: each.id)
+# Many ids share their sizes, which are all that sizing reads.
+every_sizing = pytest.mark.parametrize(
+    "model", {each.sizes: each for each in MODELS}.values(), ids=lambda each: each.id
+)
+
+sides = st.integers(1, 5000) | st.integers(1, 100_000)
+ratios = st.sampled_from(RATIOS) | st.builds("{}:{}".format, st.integers(1, 40), st.integers(1, 40))
+wishes = st.builds(Wish, st.none() | ratios, st.none() | sides, st.none() | sides, st.none() | st.tuples(sides, sides))
+ceilings = st.none() | st.integers(256, 5000)
+
+
+def is_valid(size, rules):
+    if any(
+        (size.width, size.height, size.ratio, size.tier) == (p.width, p.height, p.ratio, p.tier) for p in rules.presets
+    ):
+        return True
+    short, long = sorted((size.width, size.height))
+    return (
+        rules.free
+        and size.ratio is None
+        and rules.min_side <= short <= long <= rules.max_side
+        and rules.min_pixels <= short * long <= rules.max_pixels
+        and long / short <= rules.max_ratio
+        and short % rules.step == long % rules.step == 0
+    )
+
+
+@every_sizing
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(wish=wishes, max_width=ceilings, max_height=ceilings)
+def test_a_size_is_valid_within_limits_and_never_silently_changed(model, wish, max_width, max_height):
+    try:
+        size, adjustments = choose_size(wish, model, ToolLimits(max_width=max_width, max_height=max_height))
+    except LimnerError as error:
+        assert error.code == "invalid_params" and "fits: m draws" in error.message
+        return
+    changed = {change.parameter for change in adjustments}
+
+    assert is_valid(size, model.sizes)
+    assert size.width <= (max_width or math.inf) and size.height <= (max_height or math.inf)
+    assert ("width" in changed) == (wish.width not in (None, size.width))
+    assert ("height" in changed) == (wish.height not in (None, size.height))
+    if wish.ratio and "aspect_ratio" not in changed:
+        assert size.width / size.height == pytest.approx(shape_of(wish.ratio), rel=0.06)
+
+
+@every_sizing
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(width=sides, shape=st.floats(0.5, 2), follow=st.tuples(sides, sides))
+def test_an_everyday_shape_or_any_reference_is_never_refused(model, width, shape, follow):
+    height = math.ceil(width / shape)
+    size, _ = choose_size(Wish(None, width, height), model, ToolLimits())
+
+    assert is_valid(size, model.sizes)
+    assert not model.sizes.free or size.width / size.height == pytest.approx(width / height, rel=0.06)
+    assert is_valid(choose_size(Wish(follow=follow), model, ToolLimits())[0], model.sizes)
+
+
+@every_model
+def test_every_count_and_usual_ratio_works_on_every_model(model):
+    tool, images = ("text_to_image", {}) if "draw" in model.capabilities else ("image_to_image", {"image": "wide"})
+    for n in range(1, 10):
+        ratio = RATIOS[n % len(RATIOS)]
+        job = Planned(tool, {"prompt": "a kite", "n": n, "aspect_ratio": ratio, "seed": 7, **images}, model)
+
+        assert sum(call.n for call in job.calls) == n
+        assert max(call.n for call in job.calls) <= model.images_per_call
+        assert "seed" in job.adjusted or len({call.seed for call in job.calls}) == len(job.calls)
+        assert not (model.sizes.free and "aspect_ratio" in job.adjusted)
+    if "draw" in model.capabilities:
+        width, height = Planned("cover", {"title": "Tea"}, model).size
+        assert 1.5 <= width / height <= 1.85
