@@ -15,7 +15,7 @@ from zlib import crc32
 from limner_shared.assets import Asset
 
 if TYPE_CHECKING:
-    from Stemmer import Stemmer
+    from Stemmer import Stemmer  # type: ignore[import-not-found]
 
 MAX_INDEXED_CHARACTERS = 8000
 MAX_QUERY_WORDS = 48

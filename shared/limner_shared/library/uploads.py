@@ -1,6 +1,7 @@
 """Makes an asset of the bytes that a caller brings. All of it blocks, so it runs in threads."""
 
 import binascii
+import re
 import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -16,6 +17,8 @@ from limner_shared.errors import invalid
 MAX_TEXT = 8000
 MAX_TAGS = 100
 MAX_TAG = 200
+
+IMAGE_NAME = re.compile(r"\.(png|jpe?g|mpo|webp|gif|heic|heif|avif|tiff?|bmp)$", re.IGNORECASE)
 
 
 def new_token() -> str:

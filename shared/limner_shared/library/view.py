@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import get_args
@@ -22,8 +21,6 @@ from limner_shared.library.upkeep import erase
 from limner_shared.store.link import Link
 
 MAX_PAGE = 200
-
-_PATH = re.compile(r"[/\\]|^~|^file:|\.(png|jpe?g|webp|gif|heic|heif|avif|tiff?|bmp)$", re.IGNORECASE)
 
 
 class Library:
@@ -148,10 +145,8 @@ class Library:
 
     async def neighbours(self, asset: Asset) -> tuple[str | None, str | None]:
         """The ids of the next newer and the next older asset."""
-        return await asyncio.gather(
-            paging.neighbour(self.link, self._shelves(), asset, newer=True),
-            paging.neighbour(self.link, self._shelves(), asset, newer=False),
-        )
+        newer = await paging.neighbour(self.link, self._shelves(), asset, newer=True)
+        return newer, await paging.neighbour(self.link, self._shelves(), asset, newer=False)
 
     async def delete(self, asset_id: str) -> None:
         await erase(self.link, self.bucket, await self._own(asset_id))
@@ -171,7 +166,9 @@ class Library:
         try:
             return await self.get(reference)
         except LimnerError as error:
-            if error.code == "not_found" and _PATH.search(reference):
+            if error.code == "not_found" and (
+                "/" in reference or "\\" in reference or uploads.IMAGE_NAME.search(reference)
+            ):
                 raise invalid(
                     "an image must be an asset id, an http(s) URL or a data: URL. "
                     "A local path is never read here: upload the file, and pass its id"

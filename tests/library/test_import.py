@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from limner_shared.assets import SHARED
+from limner_shared.errors import LimnerError
+from limner_shared.library.importing import import_catalogue
+
+HEADER = "id,title,alt,url,width,height\n"
+KITE = "kite,Red kite,A kite,https://img.example.com/kite.png,1200,800\n"
+BOAT = "boat,Boat,,https://img.example.com/boat.jpg,640,480\n"
+
+
+@pytest.fixture
+def load(view, tmp_path):
+    async def run(text, file="stock.csv", library=None):
+        (tmp_path / file).write_text(text, encoding="utf-8")
+        done = await import_catalogue(library or view(), tmp_path / file)
+        return done.added, done.updated, done.removed, done.unchanged
+
+    return run
+
+
+async def test_importing_again_adds_updates_and_removes(view, add, load):
+    drawn = await add("a drawing")
+    assert await load(HEADER + KITE + BOAT) == (2, 0, 0, 0)
+    assert await load(HEADER + KITE + BOAT) == (0, 0, 0, 2)
+    assert await load(HEADER + KITE.replace("Red", "Blue") + BOAT.replace("boat,", "ship,")) == (1, 1, 1, 0)
+
+    assert [asset.id for asset in await view().find()] == ["ship", "kite", drawn.id]
+    assert await view().find("red") == []
+    [kite] = await view().find("blue")
+    assert view().image(kite).url == view().source(kite).url == "https://img.example.com/kite.png"
+    assert view().source(kite).key is None
+
+
+async def test_a_json_catalogue_can_be_shared(view, load):
+    entry = {"ID": 7, "title": "风筝", "url": "https://img.example.com/7", "width": 1200.0, "height": "1,080 px"}
+    await load(json.dumps({"images": [entry | {"alt": None, "tags": ["sky"]}]}), "stock.json", view(SHARED))
+
+    asset = await view("shop", "ann").get("7")
+    assert (asset.title, asset.width, asset.height, asset.tags) == ("风筝", 1200, 1080, ("sky",))
+
+
+async def test_a_bad_row_is_named_and_changes_nothing(view, load):
+    await load(HEADER + KITE)
+    before = await view().find()
+    for old, new, cause in [
+        ("img.example.com", "example.com.test", "catalogue_hosts"),
+        ("img.example.com", "other.test\\@img.example.com", "backslash"),
+        ("https://img.example.com", "", "http"),
+        ("1200", "12.5", "width"),
+        ("800", "", "height"),
+        ("kite,Red", "boat,Red", "line 2"),
+        ("Red kite", "Red, kite", "quotes"),
+    ]:
+        with pytest.raises(LimnerError, match=f"stock.csv line 3: .*{cause}"):
+            await load(HEADER + BOAT + KITE.replace(old, new))
+    with pytest.raises(LimnerError, match=r"line 3: .*belongs to the catalogue 'stock'"):
+        await load(HEADER + BOAT + KITE, "other.csv")
+    assert await view().find() == before
+
+
+async def test_a_folder_is_stored_and_kept_in_step(backend, view, png, tmp_path):
+    folder = tmp_path / "photos"
+    (folder / "Море").mkdir(parents=True)
+    files = {"red_kite.JPG": png(), "Море/boat": png("blue"), "notes.txt": b"hello", "._boat.png": b"junk"}
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+
+    done = await import_catalogue(view(), folder)
+    assert (done.added, done.ignored) == (2, ["notes.txt"])
+    [boat], [kite] = await view().find("моря"), await view().find("kite")
+    assert await view().read(boat) == png("blue")
+
+    (folder / "Море/boat").unlink()
+    (folder / "torn.png").write_bytes(png()[:100])
+    with pytest.raises(LimnerError, match=r"torn\.png"):
+        await import_catalogue(view(), folder)
+    assert await view().get(boat.id) == boat
+
+    (folder / "torn.png").unlink()
+    done = await import_catalogue(view(), folder)
+    assert (done.added, done.updated, done.removed) == (0, 0, 1)
+    assert await view().find() == [kite]
+    assert [entry.key async for entry in backend.bucket.list("images/")] == [view().source(kite).key]

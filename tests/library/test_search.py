@@ -1,0 +1,96 @@
+import asyncio
+import random
+
+import pytest
+
+from limner_shared.assets import SHARED
+from limner_shared.errors import LimnerError
+from limner_shared.library import records
+from limner_shared.library.index import BLOCK
+
+
+async def test_words_are_found_in_any_case_and_form(view, add):
+    queries = {
+        "Red FOXES running in a café": ["fox", "RUNS", "cafe", "ＦＯＸ", "the fox's den"],
+        "Рыжая кошка под ёлкой у за́мка": ["КОШКИ", "кошек", "рыжий", "елка", "ЁЛКИ", "замок"],
+        "一只橘色的猫在窗台上晒太阳4K": ["猫", "太阳", "橘猫", "猫的照片", "4k", "窗台上的猫"],
+        "夕焼けのタワー": ["タワー", "ﾀﾜｰ"],
+    }
+    assets = {prompt: await add(prompt) for prompt in queries}
+    for prompt, own in queries.items():
+        for query in own:
+            assert await view().find(query) == [assets[prompt]], query
+    for query in ["dog", "собака", "太空", "the", "*", "=owner", "\0"]:
+        assert await view().find(query) == [], query
+
+
+async def test_every_text_field_is_searched(view, add):
+    fields = [{"prompt": "kite"}, {"title": "Kite"}, {"caption": "kites"}, {"alt": "a kite"}, {"tags": ("kite",)}]
+    assets = [await add(**one) for one in fields]
+    assert {asset.id for asset in await view().find("kite")} == {asset.id for asset in assets}
+
+
+async def test_better_matches_come_first_and_then_newer_ones(view, add):
+    titled = await add(title="Red fox")
+    phrase = await add("a red fox in snow")
+    apart = await add("a fox with a red ball")
+    rare = await add("fox")
+    common = [await add("red") for _ in range(6)]
+
+    assert await view().find("red fox") == [titled, phrase, apart, rare, *common[::-1][:4]]
+    assert await view().find("  ", 2) == common[::-1][:2]
+
+
+async def test_a_chinese_word_outranks_its_scattered_characters(view, add):
+    panda, scattered, _ = await add("竹林里的熊猫"), await add("一只猫和一头熊"), await add("一只猫")
+    assert await view().find("熊猫") == [panda, scattered]
+
+
+async def test_filters_combine_with_each_other_and_with_a_query(view, add):
+    wanted = await add("kite", tool="cover", model="m1", job_id="job_1", tags=("Sky Blue",))
+    await add("kite", tool="cover", model="m2", job_id="job_2", tags=("sky",))
+    upload = await add("boat", origin="uploaded", model="m1")
+
+    for options in [{"tool": "cover", "model": "m1"}, {"job_id": "job_1"}, {"tag": "sky blue"}]:
+        assert await view().page(**options) == ([wanted], None)
+    assert await view().page(query="kite", model="m1") == ([wanted], None)
+    assert await view().page(origin="uploaded") == ([upload], None)
+
+
+async def test_pages_and_neighbours_follow_one_order_across_blocks_and_shared_assets(backend, view, add, every_page):
+    await backend.link.call("HSET", "limner:assets-last", "blog", BLOCK - 10)
+    chance = random.Random(1)
+    places = [{}, {"tenant": SHARED}, {"owner": "ann"}, {"owner": "bob"}]
+    assets = [await add(chance.choice(["kite", "red kite", "boat"]), **chance.choice(places)) for _ in range(60)]
+    visible = [asset for asset in reversed(assets) if asset.owner != "bob"]
+    ann = view(owner="ann")
+
+    assert await every_page(ann, limit=7) == visible
+    ranked = [asset for prompt in ("red kite", "kite") for asset in visible if asset.prompt == prompt]
+    assert await every_page(ann, query="red kite", limit=3) == ranked
+    ids = [None, *(asset.id for asset in visible), None]
+    assert [await ann.neighbours(asset) for asset in visible] == list(zip(ids, ids[2:], strict=False))
+
+
+async def test_new_assets_do_not_make_a_search_repeat_or_skip(view, add):
+    old = [await add("kite") for _ in range(4)]
+    first, cursor = await view().page(query="kite", limit=2)
+    await asyncio.gather(*(add("boat") for _ in range(30)), add("kite"))
+    second, end = await view().page(query="kite", limit=2, cursor=cursor)
+    assert (first + second, end) == (old[::-1], None)
+
+
+async def test_common_words_are_exact_and_leave_nothing_behind(backend, view, add, every_page):
+    assets = await asyncio.gather(*(add("red kite" if number % 11 else "boat") for number in range(1250)))
+    assert await backend.link.call("KEYS", "limner:bits:*:kite")
+    await view().delete(assets[1].id)
+
+    assert await every_page(view(), query="kite", limit=200) == [a for a in assets[:1:-1] if a.prompt != "boat"]
+    await asyncio.gather(*(records.change(backend.link, "blog", asset.id, lambda _: None) for asset in assets))
+    assert await backend.link.call("KEYS", "limner:*blog*") == []
+
+
+async def test_bad_paging_is_refused_by_name(view):
+    for options in [{"cursor": "x"}, {"cursor": "1.2"}, {"limit": 0}, {"limit": 201}, {"origin": "drawn"}]:
+        with pytest.raises(LimnerError, match=f"invalid_params: .*{next(iter(options))}"):
+            await view().page(**options)
