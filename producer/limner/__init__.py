@@ -1,0 +1,31 @@
+"""Limner draws and reads images for agents. `Client` and `AsyncClient` submit jobs and await them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from limner.client import AsyncClient, BatchError, Client
+    from limner_shared.errors import LimnerError
+    from limner_shared.jobs import Estimate, Event, Image, Job, Result, StillWaiting
+
+__all__ = [
+    "AsyncClient",
+    "BatchError",
+    "Client",
+    "Estimate",
+    "Event",
+    "Image",
+    "Job",
+    "LimnerError",
+    "Result",
+    "StillWaiting",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Exports load on first use, so that the command line starts quickly."""
+    if name in __all__:
+        for module in ("limner_shared.errors", "limner_shared.jobs", "limner.client"):
+            if found := getattr(import_module(module), name, None):
+                return found
+    raise AttributeError(f"module 'limner' has no attribute {name!r}")

@@ -91,7 +91,14 @@ class Bucket:
         await self._call("GET", query="list-type=2&max-keys=1&prefix=health%2F")
 
     async def put(self, key: str, data: bytes, content_type: str) -> None:
-        await self._call("PUT", _path(key), data=data, content_type=content_type)
+        """Creates the bucket first if it turns out to be missing."""
+        try:
+            await self._call("PUT", _path(key), data=data, content_type=content_type)
+        except _Refused as refusal:
+            if refusal.s3_code != "NoSuchBucket":
+                raise
+            await self._create()
+            await self._call("PUT", _path(key), data=data, content_type=content_type)
 
     async def get(self, key: str) -> bytes:
         return await self._call("GET", _path(key))

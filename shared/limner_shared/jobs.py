@@ -1,7 +1,7 @@
 """A job as its caller sees it."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from limner_shared.errors import Code, LimnerError
 from limner_shared.money import Amount, Cost
@@ -10,7 +10,7 @@ from limner_shared.values import Value
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Priority = Literal["interactive", "normal", "batch"]
 PRIORITIES: tuple[Priority, ...] = ("interactive", "normal", "batch")
-FINAL: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+FINAL: Final = ("succeeded", "failed", "cancelled")
 
 # What became of a call: it never left, the provider turned it down for free, it may be billed, or it is.
 Outcome = Literal["not_sent", "refused", "unknown", "bought"]
@@ -101,6 +101,7 @@ class Job(Value):
     priority: Priority
     provider: str | None = None
     model: str | None = None
+    pinned_model: str | None = None
     waiting_reason: str | None = None
     # Set while only an operator can unblock the job: a missing or bad key, or an empty balance.
     held_for: Code | None = None
@@ -135,11 +136,15 @@ class Event(Value):
     job_id: str
     tenant: str
     event: dict[str, Any]
+    group: str | None = None
 
     @property
     def data(self) -> dict[str, Any]:
         data: dict[str, Any] = self.event["data"]
         return data
+
+    def is_for(self, tenant: str, owner: str | None) -> bool:
+        return self.tenant == tenant and owner in (None, self.data["owner"])
 
 
 class StillWaiting(LimnerError):

@@ -34,7 +34,9 @@ class Cost(Value):
 
     def __str__(self) -> str:
         parts = [f"{plain(amount)} {currency}" for currency, amount in self.billed.items()]
-        parts += [f"up to {plain(amount)} {currency} possibly billed" for currency, amount in self.possibly_billed.items()]
+        parts += [
+            f"up to {plain(amount)} {currency} possibly billed" for currency, amount in self.possibly_billed.items()
+        ]
         if self.unpriced_calls:
             parts.append(f"{self.unpriced_calls} call(s) of unknown price")
         return ", ".join(parts) or "nothing"

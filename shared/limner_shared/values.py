@@ -32,3 +32,8 @@ def new_id(prefix: str) -> str:
 
 def moment(epoch_ms: int) -> datetime:
     return datetime.fromtimestamp(epoch_ms / 1000, UTC)
+
+
+def to_json(value: BaseModel) -> bytes:
+    """Without the fields that are None, which read back as their defaults."""
+    return value.__pydantic_serializer__.to_json(value, exclude_none=True)

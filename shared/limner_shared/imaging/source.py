@@ -10,8 +10,8 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.imaging.header import JPEG, PNG, WEBP
+from limner_shared.imaging.rules import MAX_BYTES
 
-MAX_BYTES = 64 * 1024 * 1024
 MAX_PIXELS = 120_000_000
 
 # Pillow's other decoders stay unreachable: some run outside programs, and few are tested against hostile files.

@@ -39,7 +39,7 @@ def stitch(
         raise invalid(f"gap is from 0 to {MAX_GAP} pixels, not {gap}.")
     if columns is not None and columns < 1:
         raise invalid(f"columns is at least 1, not {columns}.")
-    colour = _colour(background)
+    colour = parse_colour(background)
     names = [f"Image {number}" for number in range(1, len(images) + 1)]
     sizes, lossless = [], False
     for data, name in zip(images, names, strict=True):
@@ -48,8 +48,8 @@ def stitch(
         lossless |= source.lossless
     del source
 
-    widths, heights = _shrink_tracks(*_tracks(sizes, direction, columns), gap)
-    size = _span(widths, gap), _span(heights, gap)
+    widths, heights = shrink_tracks(*tracks(sizes, direction, columns), gap)
+    size = span(widths, gap), span(heights, gap)
     opaque = colour[3] == 255
     canvas = Image.new("RGB" if opaque else "RGBA", size, colour)
     for index, (data, name) in enumerate(zip(images, names, strict=True)):
@@ -64,7 +64,7 @@ def stitch(
     return encode(canvas, PNG if not opaque or (lossless and math.prod(size) <= MAX_PNG_PIXELS) else JPEG)
 
 
-def _tracks(sizes: list[Size], direction: Direction, columns: int | None) -> tuple[list[int], list[int]]:
+def tracks(sizes: list[Size], direction: Direction, columns: int | None) -> tuple[list[int], list[int]]:
     """The columns' widths and the rows' heights."""
     width, height = _common([size[0] for size in sizes]), _common([size[1] for size in sizes])
     if direction == "horizontal":
@@ -80,9 +80,9 @@ def _common(sides: list[int]) -> int:
     return max(min(sides), min(max(sides), LEGIBLE_SIDE))
 
 
-def _shrink_tracks(widths: list[int], heights: list[int], gap: int) -> tuple[list[int], list[int]]:
+def shrink_tracks(widths: list[int], heights: list[int], gap: int) -> tuple[list[int], list[int]]:
     while True:
-        width, height = _span(widths, gap), _span(heights, gap)
+        width, height = span(widths, gap), span(heights, gap)
         scale = min(math.sqrt(MAX_OUTPUT_PIXELS / (width * height)), MAX_OUTPUT_SIDE / max(width, height))
         if scale >= 1:
             return widths, heights
@@ -91,11 +91,11 @@ def _shrink_tracks(widths: list[int], heights: list[int], gap: int) -> tuple[lis
         widths, heights = ([max(1, int(side * scale)) for side in sides] for sides in (widths, heights))
 
 
-def _span(sides: list[int], gap: int) -> int:
+def span(sides: list[int], gap: int) -> int:
     return sum(sides) + gap * (len(sides) - 1)
 
 
-def _colour(background: str) -> tuple[int, ...]:
+def parse_colour(background: str) -> tuple[int, ...]:
     if background.strip().lower() == "transparent":
         return (0, 0, 0, 0)
     try:

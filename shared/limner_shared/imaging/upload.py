@@ -1,7 +1,8 @@
 """Verifies an image that a caller brings, before it is stored or any money is spent on it."""
 
 from limner_shared.imaging.header import Picture
-from limner_shared.imaging.source import MAX_BYTES, MAX_PIXELS, Source
+from limner_shared.imaging.rules import MAX_BYTES
+from limner_shared.imaging.source import MAX_PIXELS, Source
 
 __all__ = ["MAX_BYTES", "MAX_PIXELS", "inspect"]
 

@@ -23,7 +23,7 @@ def connection_pool(config: Config) -> ConnectionPool:
     tls = {name: value for name, value in options.items() if name.startswith("ssl_")}
     if options.pop("connection_class", None):
         tls["ssl"] = True
-    watchers = Sentinel(  # type: ignore[no-untyped-call]
+    watchers = Sentinel(
         [(host, int(port)) for host, _, port in (address.rpartition(":") for address in settings.sentinels)],
         sentinel_kwargs={"password": config.secret(settings.sentinel_password_env), "socket_timeout": 2, **tls},
     )

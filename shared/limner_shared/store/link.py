@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import hiredis
@@ -19,6 +20,7 @@ FORMAT_KEY = "limner:format"
 
 Argument = bytes | str | int | float
 BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
+pack_command: Callable[[tuple[Argument, ...]], bytes] = hiredis.pack_command  # type: ignore[assignment]
 _BATCH = 512
 _REPLY_TIMEOUT_S = 10
 
@@ -67,7 +69,7 @@ class Link:
     def _send(self, arguments: tuple[Argument, ...], lua: Script | None) -> "asyncio.Future[Any]":
         loop = asyncio.get_running_loop()
         reply = loop.create_future()
-        self._pending.append(_Command(hiredis.pack_command(arguments), lua, reply))
+        self._pending.append(_Command(pack_command(arguments), lua, reply))
         if self._pump is None:
             self._pump = loop.create_task(self._drain())
         return reply
@@ -82,12 +84,10 @@ class Link:
                     broken_at = None
                 except (*BROKEN, exceptions.NoScriptError) as error:
                     await self._drop()
-                    wrong_password = isinstance(error, exceptions.AuthenticationError)
                     if broken_at is None:
                         broken_at = time.monotonic()
-                    elif time.monotonic() - broken_at > self._patience_s:
-                        code = "not_configured" if wrong_password else "unavailable"
-                        self._fail(LimnerError(code, f"cannot use Redis ([redis] url): {error or 'no reply'}"))  # type: ignore[arg-type]
+                    elif time.monotonic() - broken_at >= self._patience_s:
+                        self._fail(_unreachable(error))
                     else:
                         await asyncio.sleep(0.1)
                 except Exception as error:
@@ -111,7 +111,7 @@ class Link:
                     raise
                 except exceptions.ResponseError as error:
                     if not command.reply.done():
-                        command.reply.set_exception(LimnerError("unavailable", f"Redis refused: {error}"))
+                        command.reply.set_exception(_refusal(error))
                 else:
                     if not command.reply.done():
                         command.reply.set_result(reply)
@@ -123,13 +123,14 @@ class Link:
         connection: AbstractConnection = self.pool.make_connection()  # type: ignore[no-untyped-call]
         self._connection = connection
         self._loaded.clear()
-        await connection.connect()
+        await connection.connect()  # type: ignore[no-untyped-call]
         found = await _ask(connection, "GET", FORMAT_KEY)
         if found is None:
             await _ask(connection, "SET", FORMAT_KEY, FORMAT, "NX")
         elif int(found) > FORMAT:
             raise LimnerError(
-                "not_configured", f"Redis holds format {int(found)} and this Limner reads up to {FORMAT}: upgrade Limner"
+                "not_configured",
+                f"Redis holds format {int(found)} and this Limner reads up to {FORMAT}: upgrade Limner",
             )
         return connection
 
@@ -145,6 +146,19 @@ class Link:
                 command.reply.set_exception(error)
 
 
+def _unreachable(error: Exception) -> LimnerError:
+    if isinstance(error, exceptions.AuthenticationError):
+        return LimnerError("not_configured", "Redis refused the password: check [redis] url and password_env")
+    return LimnerError("unavailable", f"cannot reach Redis at [redis] url: {str(error) or 'no reply'}")
+
+
+def _refusal(error: exceptions.ResponseError) -> LimnerError:
+    passing = isinstance(error, exceptions.OutOfMemoryError) or str(error).startswith(
+        ("OOM", "BUSY ", "MISCONF", "NOREPLICAS")
+    )
+    return LimnerError("unavailable", f"Redis refused: {error}", retryable=passing)
+
+
 async def _ask(connection: AbstractConnection, *arguments: Argument) -> Any:
     await connection.send_command(*arguments)
     return await connection.read_response()
@@ -153,3 +167,8 @@ async def _ask(connection: AbstractConnection, *arguments: Argument) -> Any:
 def pairs(flat: list[bytes]) -> dict[str, str]:
     """A hash or stream entry, as RESP2 lists it."""
     return {flat[index].decode(): flat[index + 1].decode() for index in range(0, len(flat), 2)}
+
+
+def fields_of(flat: list[bytes]) -> dict[bytes, bytes]:
+    """The same, left as bytes."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))

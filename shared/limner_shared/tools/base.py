@@ -1,7 +1,8 @@
 """The three kinds of tool. All but library tools are pure, so a job can stop and resume between any two calls."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from limner_shared.library import Library
 
 P = TypeVar("P", bound=Input)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ class Tool(ABC, Generic[P]):
     other_names: ClassVar[tuple[tuple[str, str], ...]] = ()
     # The tools that usually follow this one, where there is an order of use.
     next_tools: ClassVar[tuple[str, ...]] = ()
+    # Whether a large request can make its methods take long enough to stall an event loop.
+    slow: ClassVar[bool] = False
+
+    async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Runs code that calls this tool's methods, in a thread if they are slow."""
+        return await asyncio.to_thread(work, *arguments) if self.slow else work(*arguments)
 
     def normalise(self, raw: Mapping[str, Any]) -> dict[str, Any]:
         """The caller's parameters under their own names, whichever accepted spelling they came in."""

@@ -47,6 +47,7 @@ class _Mistaken(Exception):
 
 class Extract(ReadTool[Params]):
     name = "extract"
+    slow = True
     description = (
         "Copy the text or data out of one image, such as a table, invoice, form or screenshot. Give a schema to get "
         "JSON that is valid against it; without one you get the text, with tables in Markdown. Use it when exact "

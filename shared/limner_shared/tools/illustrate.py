@@ -47,6 +47,7 @@ class _Spot(NamedTuple):
 
 class Illustrate(DrawTool[Params]):
     name = "illustrate"
+    slow = True
     description = (
         "Draw the pictures that go inside an article: one for each paragraph that you name, or else n spread evenly. "
         "Each comes with its suggested position and alt text; no prompt is needed. Use it when the text is written. "

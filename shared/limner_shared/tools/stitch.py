@@ -32,6 +32,7 @@ class Params(Input):
 
 class Stitch(LocalTool[Params]):
     name = "stitch"
+    slow = True
     description = (
         "Join images into one: a row, a column or a grid. It is free and redraws nothing. Use it for side-by-side "
         "views, long screenshots and contact sheets. Do not use it to blend images into a new scene."
@@ -66,10 +67,10 @@ def _check_result(params: Params, sizes: list[tuple[int, int]], settings: ToolSe
     """Lays the result out as the worker will, so that one that cannot be made is refused at once."""
     from limner_shared.imaging import stitch
 
-    stitch._colour(params.background)
-    tracks = stitch._tracks(sizes, params.direction, params.columns)
-    full = [stitch._span(sides, params.gap) for sides in tracks]
-    width, height = (stitch._span(sides, params.gap) for sides in stitch._shrink_tracks(*tracks, params.gap))
+    stitch.parse_colour(params.background)
+    tracks = stitch.tracks(sizes, params.direction, params.columns)
+    full = [stitch.span(sides, params.gap) for sides in tracks]
+    width, height = (stitch.span(sides, params.gap) for sides in stitch.shrink_tracks(*tracks, params.gap))
     largest = f"a stitched image has at most {stitch.MAX_OUTPUT_PIXELS:,} pixels and {stitch.MAX_OUTPUT_SIDE:,} a side"
     if max(full) > max(width, height) * MAX_SHRINK:
         raise invalid(f"the result would be {full[0]}x{full[1]}, and {largest}; use fewer images or a grid")

@@ -1,0 +1,231 @@
+import asyncio
+import math
+import os
+import time
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from contextlib import aclosing
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from limner.client.direct import Direct
+from limner.client.transport import Transport
+from limner.producer import JobRequest
+from limner.producer.offers import ToolInfo
+from limner_shared.config import Config, load_config
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.imaging.rules import MAX_BYTES
+from limner_shared.jobs import Estimate, Event, Image, Job, Priority
+from limner_shared.tools import TOOLS
+from limner_shared.validation import validate
+
+Params = Mapping[str, Any]
+
+
+class JobOptions(TypedDict, total=False):
+    """As the fields of `JobRequest`."""
+
+    model: str | None
+    idempotency_key: str | None
+    priority: Priority | None
+    deadline: float | timedelta | datetime | None
+    callback_url: str | None
+    owner: str | None
+    trace_id: str | None
+    traceparent: str | None
+    metadata: dict[str, Any] | None
+
+
+class BatchError(LimnerError):
+    """Some jobs of a batch were refused. `outcomes` has a `Job` or an error for each; the jobs go on."""
+
+    def __init__(self, outcomes: list[Job | LimnerError]) -> None:
+        errors = [outcome for outcome in outcomes if isinstance(outcome, LimnerError)]
+        first = errors[0]
+        message = (
+            f"{len(errors)} of {len(outcomes)} jobs were refused and the rest accepted; the first: {first.message}"
+        )
+        # Sending the whole batch again would buy the accepted jobs twice.
+        retryable = first.retryable and len(errors) == len(outcomes)
+        super().__init__(first.code, message, retryable=retryable, retry_after_s=first.retry_after_s)
+        self.outcomes = outcomes
+
+
+class AsyncClient:
+    """Submits jobs and awaits them. Use one client on one event loop.
+
+    With `url` and `api_key` it talks to a gateway. Otherwise it goes straight to Redis and the bucket, as `tenant`,
+    by `config`: a path, else LIMNER_CONFIG, else ./limner.toml or the `limner dev` of this folder.
+    """
+
+    def __init__(
+        self,
+        config: Config | str | Path | None = None,
+        *,
+        tenant: str | None = None,
+        url: str | None = None,
+        api_key: str | None = None,
+    ) -> None:
+        self._transport: Transport
+        if url or api_key:
+            if not (url and api_key) or config or tenant:
+                raise invalid("over HTTP, give both url and api_key, and no config or tenant: the key names the tenant")
+            from limner.client.http import Http  # httpx is only for those who use it.
+
+            self._transport = Http(url, api_key)
+        else:
+            self._transport = Direct(config if isinstance(config, Config) else load_config(config), tenant or "default")
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def submit(self, tool: str, params: Params | None = None, **options: Unpack[JobOptions]) -> Job:
+        """Returns once the job is safely stored. Raises `LimnerError` if it is refused, and then nothing is spent."""
+        return await self._transport.submit(await self._request({"tool": tool, "params": params, **options}))
+
+    async def submit_many(self, jobs: Iterable[Params], **options: Unpack[JobOptions]) -> list[Job]:
+        """Each job is `{"tool": ..., "params": ..., **its own options}`; `options` apply to all.
+
+        If one is invalid, none is accepted. If some are refused for budget, queue or key, raises `BatchError`.
+        """
+        requests = []
+        for index, job in enumerate(jobs):
+            if not isinstance(job, Mapping):
+                raise invalid(f'job {index} of the batch must be a mapping such as {{"tool": ..., "params": ...}}')
+            requests.append(await self._request({**options, **job}, f"job {index} of the batch"))
+        outcomes = await self._transport.submit_many(requests)
+        accepted = [outcome for outcome in outcomes if isinstance(outcome, Job)]
+        if len(accepted) < len(outcomes):
+            raise BatchError(outcomes)
+        return accepted
+
+    async def estimate(self, tool: str, params: Params | None = None, **options: Unpack[JobOptions]) -> Estimate:
+        """Checks and prices a request without running it."""
+        return await self._transport.estimate(await self._request({"tool": tool, "params": params, **options}))
+
+    async def get(self, id: str) -> Job:
+        return await self._transport.get(id)
+
+    async def wait(self, id: str, timeout: float | None = None) -> Job:
+        """The finished job, a failed one included.
+
+        Raises `StillWaiting` after `timeout` seconds, or once its pool is held for a key or balance. The job goes on.
+        """
+        return await self._transport.wait(id, timeout)
+
+    async def run(
+        self, tool: str, params: Params | None = None, *, timeout: float | None = None, **options: Unpack[JobOptions]
+    ) -> Job:
+        """`submit`, then `wait`."""
+        job = await self.submit(tool, params, **options)
+        return job if job.finished else await self.wait(job.id, timeout)
+
+    def watch(self, id: str) -> AsyncGenerator[Job]:
+        """The job now and after each change, until it is finished."""
+        return self._transport.watch(id)
+
+    async def cancel(self, id: str) -> Job:
+        """Ends the job at once; `job.error.message` says what was charged. A finished job comes back unchanged."""
+        return await self._transport.cancel(id)
+
+    async def events(
+        self,
+        after: str = "0",
+        *,
+        owner: str | None = None,
+        timeout: float | None = None,
+        group: str | None = None,
+        consumer: str = "main",
+    ) -> AsyncGenerator[Event]:
+        """The tenant's completion events: from the oldest that is kept, from a cursor, or from "now".
+
+        It ends once about `timeout` seconds pass without one. With `group` (not over HTTP), consumers share the
+        events, and each comes again until it is passed to `acknowledge`.
+        """
+        quiet_since = time.monotonic()
+        async with aclosing(self._transport.events(after, owner, group, consumer)) as batches:
+            async for batch in batches:
+                for event in batch:
+                    yield event.model_copy(update={"group": group}) if group else event
+                if batch:
+                    quiet_since = time.monotonic()
+                elif time.monotonic() - quiet_since >= (math.inf if timeout is None else timeout):
+                    return
+
+    async def acknowledge(self, event: Event) -> None:
+        if not event.group:
+            raise invalid("only an event from events(group=...) can be acknowledged")
+        await self._transport.acknowledge(event.group, event.cursor)
+
+    async def tools(self) -> list[ToolInfo]:
+        return await self._transport.tools()
+
+    async def upload(
+        self,
+        path: str | os.PathLike[str] | bytes,
+        *,
+        owner: str | None = None,
+        title: str | None = None,
+        alt: str | None = None,
+        caption: str | None = None,
+        tags: Sequence[str] = (),
+    ) -> Image:
+        """Adds a file, or bytes, to the library unchanged. The same bytes again give the same image."""
+        labels = {"title": title, "alt": alt, "caption": caption, "tags": tags}
+        if isinstance(path, bytes):
+            return await self._transport.upload(path, "The upload", owner, labels)
+        file = Path(path).expanduser()
+        return await self._transport.upload(await asyncio.to_thread(_read, file), file.name, owner, labels)
+
+    async def find(self, query: str | None = None, *, owner: str | None = None, limit: int = 8) -> list[Image]:
+        """The best matches first; with no query, the newest."""
+        return await self._transport.find(query, owner, limit)
+
+    async def download(self, asset_id: str) -> bytes:
+        return await self._transport.download(asset_id)
+
+    async def delete(self, asset_id: str) -> None:
+        await self._transport.delete(asset_id)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def _request(self, fields: dict[str, Any], subject: str = "job") -> JobRequest:
+        request = validate(JobRequest, {name: value for name, value in fields.items() if value is not None}, subject)
+        tool = TOOLS.get(request.tool)
+        if not (tool and tool.image_fields):
+            return request
+        params = tool.normalise(request.params)
+        for name in params.keys() & set(tool.image_fields):
+            value = params[name]
+            if isinstance(value, list | tuple):
+                params[name] = [await self._reference(item, request.owner) for item in value]
+            else:
+                params[name] = await self._reference(value, request.owner)
+        return request.model_copy(update={"params": params})
+
+    async def _reference(self, image: object, owner: str | None) -> object:
+        """Local files are read here, on the caller's own machine, and never by the producer."""
+        if isinstance(image, Image):
+            return image.id
+        if isinstance(image, bytes | os.PathLike) or (isinstance(image, str) and _is_path(image)):
+            return (await self.upload(image, owner=owner)).id
+        return image
+
+
+def _is_path(text: str) -> bool:
+    if text.lstrip()[:8].lower().startswith(("data:", "http://", "https://")) or "://" in text:
+        return False
+    return "/" in text or os.path.isfile(text)
+
+
+def _read(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            # One byte more than is allowed is enough for the refusal.
+            return stream.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise invalid(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None

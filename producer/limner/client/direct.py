@@ -1,0 +1,86 @@
+"""Straight to Redis and the bucket, with the config's full trust."""
+
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from limner.producer import JobRequest, Producer
+from limner.producer.offers import ToolInfo
+from limner_shared.backend import Backend
+from limner_shared.config import Config
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.jobs import Estimate, Event, Image, Job
+from limner_shared.store import events
+from limner_shared.values import NAME_PATTERN
+
+
+class Direct:
+    def __init__(self, config: Config, tenant: str) -> None:
+        if not re.fullmatch(NAME_PATTERN, tenant):
+            raise invalid("a tenant's name has up to 64 letters, digits, dots, dashes and underscores")
+        self._backend = Backend(config)
+        self._producer = Producer(self._backend)
+        self._tenant = tenant
+
+    async def submit(self, request: JobRequest) -> Job:
+        return await self._producer.submit(self._tenant, request)
+
+    async def submit_many(self, requests: Sequence[JobRequest]) -> list[Job | LimnerError]:
+        return await self._producer.submit_many(self._tenant, requests)
+
+    async def estimate(self, request: JobRequest) -> Estimate:
+        return await self._producer.estimate(self._tenant, request)
+
+    async def get(self, job_id: str) -> Job:
+        return await self._producer.get(self._tenant, job_id)
+
+    async def wait(self, job_id: str, timeout_s: float | None) -> Job:
+        return await self._producer.wait(self._tenant, job_id, timeout_s)
+
+    def watch(self, job_id: str) -> AsyncGenerator[Job]:
+        return self._producer.watch(self._tenant, job_id)
+
+    async def cancel(self, job_id: str) -> Job:
+        return await self._producer.cancel(self._tenant, job_id)
+
+    async def events(
+        self, after: str, owner: str | None, group: str | None, consumer: str
+    ) -> AsyncGenerator[Sequence[Event]]:
+        link = self._backend.link
+        if group and owner:
+            raise invalid("a group shares all of a tenant's events, so it cannot be narrowed to an owner")
+        batches = events.consume(link, self._group(group), consumer, after) if group else events.follow(link, after)
+        async with aclosing(batches):
+            async for batch in batches:
+                if group and (others := [event.cursor for event in batch if event.tenant != self._tenant]):
+                    await events.acknowledge(link, self._group(group), *others)
+                yield [event for event in batch if event.is_for(self._tenant, owner)]
+
+    async def acknowledge(self, group: str, cursor: str) -> None:
+        await events.acknowledge(self._backend.link, self._group(group), cursor)
+
+    async def tools(self) -> list[ToolInfo]:
+        return await self._producer.tools(self._tenant)
+
+    async def upload(self, data: bytes, name: str, owner: str | None, labels: dict[str, Any]) -> Image:
+        library = self._backend.library(self._tenant, owner)
+        return library.image(await library.upload(data, name=name, **labels))
+
+    async def find(self, query: str | None, owner: str | None, limit: int) -> list[Image]:
+        library = self._backend.library(self._tenant, owner)
+        return [library.image(asset) for asset in await library.find(query, limit)]
+
+    async def download(self, asset_id: str) -> bytes:
+        library = self._backend.library(self._tenant, all_owners=True)
+        return await library.read(await library.get(asset_id))
+
+    async def delete(self, asset_id: str) -> None:
+        await self._backend.library(self._tenant, all_owners=True).delete(asset_id)
+
+    async def close(self) -> None:
+        await self._producer.close()
+        await self._backend.close()
+
+    def _group(self, group: str) -> str:
+        return f"{self._tenant}:{group}"

@@ -1,0 +1,1 @@
+"""The HTTP gateway: stateless, and a thin layer over the producer."""

@@ -1,0 +1,56 @@
+"""The tools as one tenant finds them: ready, or off and why."""
+
+from typing import Any
+
+import orjson
+
+from limner.producer import routing
+from limner.producer.settings import Settings
+from limner_shared.backend import Backend
+from limner_shared.errors import LimnerError
+from limner_shared.tools import TOOLS, ModelTool, Tool
+from limner_shared.values import Value
+
+
+class ToolInfo(Value):
+    """`reason` says what to set when the tool is not `ready`. `model` is the default one."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    ready: bool
+    reason: str | None = None
+    model: str | None = None
+    next_tools: tuple[str, ...] = ()
+
+
+async def offers(backend: Backend, settings: Settings, tenant: str) -> list[ToolInfo]:
+    await settings.refresh()
+    pools = list(backend.config.providers)
+    stored = await backend.link.call("MGET", *(f"limner:limit:{pool}" for pool in pools)) if pools else []
+    holds = {pool: orjson.loads(limit).get("hold") for pool, limit in zip(pools, stored, strict=True) if limit}
+    keyless = {pool: hold["message"] for pool, hold in holds.items() if hold and hold["code"] == "not_configured"}
+    return [_offer(backend, settings, tenant, tool, keyless) for tool in TOOLS.values()]
+
+
+def _offer(backend: Backend, all_settings: Settings, tenant: str, tool: Tool[Any], keyless: dict[str, str]) -> ToolInfo:
+    settings, model, reason = all_settings[tool.name], None, None
+    try:
+        routing.require_enabled(tool, settings)
+        if isinstance(tool, ModelTool):
+            model, *_ = models = routing.candidates(backend.config, tenant, tool, settings, None)
+            if not tool.suits(model):
+                reason = f"{model.name} cannot do {tool.name}: see capabilities under [models.{model.name}]"
+            elif all(each.provider in keyless for each in models):
+                reason = keyless[model.provider]
+    except LimnerError as error:
+        reason = error.message
+    return ToolInfo(
+        name=tool.name,
+        description=tool.describe(settings, model),
+        input_schema=tool.input_schema(settings),
+        ready=reason is None,
+        reason=reason,
+        model=model.name if model else None,
+        next_tools=tool.next_tools,
+    )

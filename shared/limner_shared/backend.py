@@ -1,0 +1,47 @@
+"""A process's connections to Redis, the bucket and callers' URLs. Nothing connects until it is used."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from limner_shared.bucket import Bucket
+from limner_shared.config import Config
+from limner_shared.guard import Guard
+from limner_shared.store.link import Link
+from limner_shared.store.notices import Notices
+
+if TYPE_CHECKING:
+    from limner_shared.library import Library
+
+
+class Backend:
+    """Use from one event loop."""
+
+    def __init__(self, config: Config, *, patience_s: float = 5) -> None:
+        self.config = config
+        self.link = Link(config, patience_s=patience_s)
+        self.notices = Notices(self.link.pool)
+        self.guard = Guard(config.network.allow_hosts)
+
+    @cached_property
+    def bucket(self) -> Bucket:
+        storage = self.config.storage
+        return Bucket(
+            endpoint=storage.endpoint,
+            public_endpoint=storage.public_endpoint,
+            region=storage.region,
+            bucket=storage.bucket,
+            access_key=self.config.require_secret(storage.access_key_env, "storage.access_key_env"),
+            secret_key=self.config.require_secret(storage.secret_key_env, "storage.secret_key_env"),
+        )
+
+    def library(self, tenant: str, owner: str | None = None, *, all_owners: bool = False) -> "Library":
+        from limner_shared.library import Library  # Its stemmers are slow to import.
+
+        return Library(self.link, self.bucket, self.guard, self.config, tenant, owner, all_owners=all_owners)
+
+    async def close(self) -> None:
+        await self.notices.close()
+        await self.link.close()
+        await self.guard.close()
+        if "bucket" in self.__dict__:
+            await self.bucket.close()

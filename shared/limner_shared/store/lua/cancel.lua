@@ -1,0 +1,8 @@
+--uses: clock record ending
+-- Cancels a tenant's job at once, whether it is queued or running. A finished job stays as it is.
+local job = load(args.id)
+if job and job.tenant == args.tenant and not job.finished then
+  finish(job, 'cancelled', { code = 'cancelled', message = 'the job was cancelled' }, nil, true)
+  save(job)
+end
+return 1

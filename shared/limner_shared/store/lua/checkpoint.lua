@@ -1,0 +1,81 @@
+--uses: clock record pace limits ledger lanes slots
+-- Records what became of one call: its ledger row, what it teaches the limits, and its checkpoint (ARGV[3], or '').
+-- ARGV[2] is the row's detail. With no args.outcome the call goes on remotely. A holder that lost its lease may still
+-- do all this. Answers -1 if the attempt counts; else it was spared, and the answer is how long the job should stand back.
+local job = load(args.id)
+local row, position
+for index, candidate in ipairs(job and job.rows or {}) do
+  if candidate.number == args.number then row, position = candidate, index end
+end
+if not row then return 0 end
+if row.outcome then return -1 end
+
+local places = row.places
+local account, model = change_limit(row.pool), change_limit(row.pool, row.model)
+local limit = args.scope == 'account' and account or model
+if args.outcome then free_slot(row) end
+
+local spared, stand_back = false, 0
+if args.signal == 'healthy' then
+  note_health(account, row.pool, row.at)
+  note_health(model, row.pool, row.at)
+  if args.outcome == 'bought' then
+    pace.succeeded(account)
+    pace.succeeded(model)
+    if model.ramp and (model.pressed_until or 0) > now and pace.rate(model) == model.ramp then wake(row.pool) end
+  end
+elseif args.signal == 'throttle' then
+  spared = true
+  job.throttles = (job.throttles or 0) + 1
+  model.throttles = (model.throttles or 0) + 1
+  pace.throttled(limit, now, {
+    place = places and places[limit == account and 1 or 2] or -1, units = row.units, took_ms = now - row.at,
+    concurrent = args.concurrent, retry_after_ms = args.retry_after_ms, guess = pace.rate(model),
+  })
+elseif args.signal == 'hold' then
+  spared = true
+  set_hold(limit, args.code, args.message)
+elseif args.signal == 'outage' then
+  note_outage(limit, args.code, args.message)
+  if limit.hold and args.outcome ~= 'unknown' then
+    -- If this job is itself the trouble, another must get the next probe.
+    spared, stand_back = true, probe_interval(limit.hold) + 100
+  end
+end
+limit.stated = args.stated_rate or limit.stated
+if args.pause_ms then pace.pause(limit, now, args.pause_ms) end
+
+if args.outcome then
+  row.outcome, row.code = args.outcome, args.code
+  book(job, row, args.outcome, args.amount, args.images, ARGV[2], spared)
+else
+  row.remote = true
+end
+if spared then
+  table.remove(job.rows, position)
+  call('HDEL', job_key(job.id), 'row:' .. row.number)
+else
+  call('HSET', job_key(job.id), 'row:' .. row.number, ARGV[2])
+end
+
+local holds_lease = job.token == args.token
+local paid = args.outcome == 'bought' or not args.outcome
+if ARGV[3] ~= '' and not spared and (holds_lease or paid and not job.parts[whole(row.call)] and row.model == route_of(job).model) then
+  keep_part(job, row.call, args.answered and ANSWERED or UNDER_WAY, ARGV[3])
+  job.committed = job.committed or paid or nil
+  if job.place ~= 'leases' and (not job.finished or not args.outcome) then
+    unplace(job)
+    place(job)
+  end
+elseif not args.outcome then
+  -- Another attempt has taken this call over, so nobody will follow this remote job.
+  row.remote = nil
+elseif holds_lease and row.remote and job.parts[whole(row.call)] then
+  -- The remote job failed and is to be sent again.
+  job.parts[whole(row.call)] = nil
+  call('HDEL', job_key(job.id), 'part:' .. row.call)
+  job.committed = next(job.parts) and true or nil
+end
+save(job)
+save_limits()
+return spared and stand_back or -1

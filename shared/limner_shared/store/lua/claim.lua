@@ -1,0 +1,223 @@
+--uses: clock record pace limits budget lanes ending
+-- Leases up to args.count jobs of one pool that can start now, and opens a ledger row for each call that quota allows.
+-- Answers {now, milliseconds until it is worth asking again, the fields of each job}.
+local pool, token = args.pool, args.token
+local MAX_WAIT_MS = 1000
+-- A job's further calls may take quota this far ahead, so that they run side by side.
+local LOOK_AHEAD_MS = 2000
+
+local claimed, wait = {}, MAX_WAIT_MS
+local function reply()
+  local jobs = {}
+  for index, id in ipairs(claimed) do jobs[index] = call('HGETALL', job_key(id)) end
+  return { now, wait, jobs }
+end
+
+-- The reply to this very claim may have been lost on its way.
+local receipt_key = 'limner:claim:' .. args.worker
+local receipt = call('GET', receipt_key)
+if receipt and receipt:sub(1, #token + 1) == token .. ' ' then
+  for id in receipt:sub(#token + 2):gmatch('%S+') do
+    local job = load(id)
+    if job and job.token == token then claimed[#claimed + 1] = id end
+  end
+  wait = 0
+  return reply()
+end
+
+local account = change_limit(pool)
+pace.advance(account, now, false)
+
+local models = {}
+local function model_limit(model)
+  if not models[model] then
+    local limit = change_limit(pool, model)
+    limit.concurrency = args.model_concurrency or limit.concurrency
+    pace.advance(limit, now, args.ramps and not pace.declared(account))
+    models[model] = limit
+  end
+  return models[model]
+end
+
+-- Milliseconds until a call may leave, if that is within `ahead`; else nil, having noted when to come back.
+local function start_in(route, ahead)
+  if account.paused then return nil end
+  local delay = 0
+  for _, limit in ipairs({ account, model_limit(route.model) }) do
+    if limit.hold and limit.hold.probe_at > now then
+      wait = math.min(wait, limit.hold.probe_at - now)
+      return nil
+    end
+    local needed = pace.wait(limit, now, route.units)
+    if needed ~= 0 then pace.press(limit, now, needed) end
+    if not needed then return nil end
+    if needed > ((limit.testing or (limit.pause_until or 0) > now) and 0 or ahead) then
+      wait = math.min(wait, needed)
+      return nil
+    end
+    delay = math.max(delay, needed)
+  end
+  return delay
+end
+
+local function open_row(job, index, delay)
+  local route = route_of(job)
+  job.last_row = job.last_row + 1
+  local row = {
+    number = job.last_row, call = index, token = token, at = now + delay, pool = pool, model = route.model,
+    units = route.units, ceiling = route.ceiling, currency = route.currency, free = route.free, places = {},
+  }
+  if job.reserve then row.reserve, job.reserve = route.ceiling, job.reserve - route.ceiling end
+  for scope, limit in ipairs({ account, models[route.model] }) do
+    row.places[scope] = pace.take(limit, now, route.units)
+    local hold = limit.hold
+    if hold then
+      hold.probes, hold.probing = hold.probes + 1, true
+      hold.probe_at = now + probe_interval(hold)
+    end
+  end
+  table.insert(job.rows, row)
+end
+
+-- The job must have no place.
+local function deliver(job)
+  local route = route_of(job)
+  if not job.finished and job.deadline <= now then
+    miss_deadline(job)
+    return save(job)
+  end
+  local opened = 0
+  for _, index in ipairs(job.finished and {} or unsent_calls(job)) do
+    local delay = start_in(route, opened == 0 and 0 or LOOK_AHEAD_MS)
+    if not delay then break end
+    local period = reserve(job, 1)
+    if period then
+      if opened > 0 or has_work_in_hand(job) then break end
+      finish(job, 'failed', over_budget(job, period, 1), nil, true)
+      return save(job)
+    end
+    open_row(job, index, delay)
+    opened = opened + 1
+  end
+  if opened > 0 then
+    local pressed = math.max(account.pressed_until or 0, models[route.model].pressed_until or 0)
+    local stage = (job.throttles or pressed > math.max(job.ready_at, now - 1000)) and 'throttle_ms' or 'queue_ms'
+    job[stage] = (job[stage] or 0) + math.max(0, now - job.ready_at)
+  end
+  job.place, job.token, job.note, job.started = 'leases', token, nil, job.started or now
+  if not job.finished and job.status ~= 'running' then
+    job.status = 'running'
+    announce(job)
+  end
+  call('ZADD', pool_key('leases', pool), now + args.lease_ms, lease_name(job))
+  save(job)
+  claimed[#claimed + 1] = job.id
+end
+
+local function needs_quota(job)
+  return not job.finished and not has_work_in_hand(job) and #unsent_calls(job) > 0
+end
+
+-- Offers each job whose time has come to `take`, until that answers false.
+local function each_due(kind, most, take)
+  local entries = call('ZRANGE', pool_key(kind, pool), 0, most, 'WITHSCORES')
+  for index = 1, #entries, 2 do
+    local due_in = entries[index + 1] - now
+    if due_in > 0 or index > 2 * most or #claimed >= args.count then
+      wait = math.min(wait, math.max(0, due_in))
+      return
+    end
+    if take(load(entries[index])) == false then return end
+  end
+end
+
+local function take_due()
+  each_due('due', args.count + 32, function(job)
+    unplace(job)
+    if not needs_quota(job) then return deliver(job) end
+    local since = job.ready_at
+    place(job)
+    job.ready_at = since
+    save(job)
+  end)
+end
+
+local function take_polls()
+  each_due('polls', args.count, function(job)
+    local polls = change_limit(pool, '~polls')
+    polls.rate = args.polls_per_second
+    pace.advance(polls, now, false)
+    local needed = pace.wait(polls, now, remote_rows(job))
+    if needed > 0 then
+      wait = math.min(wait, needed)
+      return false
+    end
+    polls.tokens = polls.tokens - remote_rows(job)
+    unplace(job)
+    deliver(job)
+  end)
+end
+
+local function take_suspect()
+  each_due('suspects', 20, function(job)
+    if needs_quota(job) and not start_in(route_of(job), 0) then return end
+    unplace(job)
+    deliver(job)
+    return false
+  end)
+end
+
+-- Among the models that may be called, the tenant served longest ago; among its lanes, the oldest job.
+local function next_in_turn(priority, candidates)
+  local best
+  for model in pairs(candidates) do
+    local turn = call('ZRANGE', turns_key(pool, priority, model), 0, 0, 'WITHSCORES')
+    local id = call('ZRANGE', lane_key(pool, priority, model, turn[1]), 0, 0)[1]
+    local served = tonumber(turn[2])
+    if not best or served < best.served or served == best.served and id < best.id then
+      best = { model = model, served = served, id = id }
+    end
+  end
+  return best
+end
+
+local function take_lanes()
+  local ready = { [0] = {}, {}, {} }
+  for _, entry in ipairs(call('SMEMBERS', pool_key('ready', pool))) do
+    ready[tonumber(entry:sub(1, 1))][entry:sub(3)] = true
+  end
+  local tries = args.count + 100
+  for priority = 0, 2 do
+    local candidates, open = ready[priority], {}
+    for model in pairs(candidates) do open[model] = true end
+    while next(open) and #claimed < args.count do
+      tries = tries - 1
+      if tries < 0 then
+        wait = 0
+        return
+      end
+      local turn = next_in_turn(priority, open)
+      local job = load(turn.id)
+      if needs_quota(job) and not start_in(route_of(job), 0) then
+        open[turn.model] = nil
+      else
+        account.turn = (account.turn or 0) + 1
+        for model in pairs(candidates) do call('ZADD', turns_key(pool, priority, model), 'XX', account.turn, job.tenant) end
+        if not unplace(job) then open[turn.model] = nil end
+        deliver(job)
+      end
+    end
+  end
+end
+
+if call('EXISTS', pool_key('due', pool), pool_key('polls', pool), pool_key('suspects', pool)) > 0 then
+  if args.suspect then take_suspect() end
+  take_due()
+  take_polls()
+end
+take_lanes()
+
+if #claimed > 0 then call('SET', receipt_key, token .. ' ' .. table.concat(claimed, ' '), 'EX', 3600) end
+-- An idle pool's claims change nothing worth a write.
+if #claimed > 0 or next(models) then save_limits() end
+return reply()

@@ -1,0 +1,20 @@
+--uses: clock pulse
+-- Renews a worker's leases, shows it alive in each pool, and adds its latency counts to the fleet's.
+-- Answers the pools that Redis has forgotten, which the worker must report again.
+pulse(args.lease_ms)
+local until_ms = now + args.lease_ms
+for pool, leases in pairs(args.leases) do
+  for _, lease in ipairs(leases) do call('ZADD', 'limner:leases:' .. pool, 'XX', until_ms, lease) end
+end
+local forgotten = {}
+for pool, serving in pairs(args.pools) do
+  if serving and call('SISMEMBER', 'limner:pools', pool) == 0 then forgotten[#forgotten + 1] = pool end
+  local workers = 'limner:workers:' .. pool
+  call('ZREMRANGEBYSCORE', workers, '-inf', now)
+  if serving then call('ZADD', workers, until_ms, args.worker) else call('ZREM', workers, args.worker) end
+end
+local receipt = 'limner:beat:' .. args.worker
+if next(args.timings) and call('SET', receipt, args.beat, 'EX', 3600, 'GET') ~= args.beat then
+  for field, amount in pairs(args.timings) do call('HINCRBY', 'limner:timings', field, string.format('%d', amount)) end
+end
+return forgotten

@@ -1,0 +1,113 @@
+--uses: clock record limits budget
+-- Where a job waits. job.place names the one sorted set that holds it: a lane, or its pool's due, polls, suspects or leases.
+local SUSPECT_LOSSES = 2
+
+local function pool_key(kind, pool) return 'limner:' .. kind .. ':' .. pool end
+
+local function turns_key(pool, priority, model)
+  return 'limner:turns:' .. pool .. ':' .. priority .. ':' .. model
+end
+
+local function lane_key(pool, priority, model, tenant)
+  return 'limner:lane:' .. pool .. ':' .. priority .. ':' .. model .. ':' .. tenant
+end
+
+local function movable_key(route) return 'limner:movable:' .. route.pool .. ':' .. route.model end
+
+local function lease_name(job) return job.id .. ' ' .. job.token end
+
+-- Answers whether the lane's model has anything left at this priority.
+local function tidy_lane(pool, priority, model, tenant)
+  if call('EXISTS', lane_key(pool, priority, model, tenant)) == 1 then return true end
+  local turns = turns_key(pool, priority, model)
+  call('ZREM', turns, tenant)
+  if call('EXISTS', turns) == 1 then return true end
+  call('SREM', pool_key('ready', pool), priority .. ':' .. model)
+  return false
+end
+
+local function unplace(job)
+  local route, place = route_of(job), job.place
+  local left
+  if place == 'lane' then
+    call('ZREM', lane_key(route.pool, job.priority, route.model, job.tenant), job.id)
+    left = tidy_lane(route.pool, job.priority, route.model, job.tenant)
+  elseif place then
+    call('ZREM', pool_key(place, route.pool), place == 'leases' and lease_name(job) or job.id)
+  end
+  if job.route < #job.routes then call('ZREM', movable_key(route), job.id) end
+  job.place, job.token = nil, nil
+  return left
+end
+
+-- The next model that is in service and affordable. A job that has bought something stays with its model.
+local function next_route(job)
+  if job.committed then return nil end
+  for index = job.route + 1, #job.routes do
+    local route = job.routes[index]
+    if not hold_on(route.pool, route.model) and not limit_of(route.pool).paused then
+      local in_hand = route.currency == route_of(job).currency and job.reserve or 0
+      if not (is_budgeted(route) and short_period(job, route, route.ceiling * route.calls - in_hand)) then return index end
+    end
+  end
+end
+
+-- The job must have no place.
+local function move(job, index, reason)
+  for part in pairs(job.parts) do call('HDEL', job_key(job.id), 'part:' .. part) end
+  return_reserve(job)
+  job.moves = job.moves or {}
+  table.insert(job.moves, { from = route_of(job).model, to = job.routes[index].model, reason = reason })
+  job.route, job.parts, job.note = index, {}, nil
+  reserve(job, route_of(job).calls)
+end
+
+-- Jobs leave a breaker only after a probe has failed, and one stays for the next probe if that is due.
+local function escape_route(job)
+  local route = route_of(job)
+  local hold = job.route < #job.routes and hold_on(route.pool, route.model)
+  if not hold or (is_outage(hold) and (hold.probes == 0 or hold.probes == 1 and hold.probing)) then return nil end
+  if hold.code ~= 'not_configured' and hold.probe_at <= now and now - job.ready_at < 1000 then return nil end
+  return next_route(job), hold.code .. ': ' .. hold.message
+end
+
+local function place(job, delay_ms)
+  job.ready_at = now + (delay_ms or 0)
+  local escape, reason = escape_route(job)
+  if escape then
+    move(job, escape, reason)
+    job.ready_at = now
+  end
+  local route = route_of(job)
+  local pool = route.pool
+  local remote = remote_rows(job) > 0
+  if not job.finished then job.status = remote and 'running' or 'queued' end
+  if not remote and job.ready_at <= now and job.losses < SUSPECT_LOSSES and not has_work_in_hand(job) then
+    job.place = 'lane'
+    call('ZADD', lane_key(pool, job.priority, route.model, job.tenant), job.created, job.id)
+    -- A tenant that arrives goes just ahead of the one served last.
+    if call('ZADD', turns_key(pool, job.priority, route.model), 'NX', (limit_of(pool).turn or 0) - 0.5, job.tenant) == 1
+        and call('SADD', pool_key('ready', pool), job.priority .. ':' .. route.model) == 1 then
+      wake(pool)
+    end
+  else
+    job.place = job.losses >= SUSPECT_LOSSES and 'suspects' or remote and 'polls' or 'due'
+    local key = pool_key(job.place, pool)
+    call('ZADD', key, job.finished and 0 or job.ready_at, job.id)
+    if call('ZRANK', key, job.id) == 0 then wake(pool) end
+  end
+  if job.route < #job.routes and not job.committed then
+    call('ZADD', movable_key(route), now, job.id)
+    call('SADD', pool_key('models', pool), route.model)
+  end
+end
+
+local function admit(job)
+  job.created, job.route, job.rows, job.parts, job.losses, job.last_row = now, 1, {}, {}, 0, 0
+  job.deadline, job.deadline_ms = job.deadline or now + job.deadline_ms, nil
+end
+
+local function enrol(job)
+  call('ZADD', index_key(job, 'open'), 0, job.id)
+  call('ZADD', 'limner:timers', job.deadline, job.id)
+end

@@ -1,0 +1,70 @@
+--uses: clock calendar record budget
+-- A row's `billing` is unbilled, billed, possibly_billed (at its ceiling) or unpriced. It is booked when its call ends,
+-- or when we stop being able to see the end; a late holder may then book it once more, with the truth.
+
+-- Adds a booked row to the totals, or takes it out again with sign -1.
+local function tally(tenant, row, sign)
+  if row.billing == 'unbilled' then return end
+  local series = table.concat({ tenant, row.pool, row.model, row.currency or '', '' }, '|')
+  local function add(measure, amount)
+    if amount == 0 then return end
+    amount = whole(sign * amount)
+    call('HINCRBY', 'limner:spend:' .. row.day, series .. measure, amount)
+    call('HINCRBY', 'limner:spend:total', series .. measure, amount)
+  end
+  call('SADD', 'limner:spend:days', row.day)
+  add(row.billing .. '_calls', 1)
+  add('images', row.images or 0)
+  if row.amount then add(row.billing, row.amount) end
+  local spent = row.amount or row.ceiling
+  if spent and spent > 0 then
+    call('HINCRBY', budget_key(tenant), row.currency .. ':' .. row.day, whole(sign * spent))
+    call('HINCRBY', budget_key(tenant), row.currency .. ':' .. row.day:sub(1, 7), whole(sign * spent))
+  end
+end
+
+local function billing_of(row, outcome, amount)
+  if row.free or outcome == 'not_sent' or outcome == 'refused' then return 'unbilled' end
+  if outcome == 'bought' then return amount and 'billed' or 'unpriced', amount end
+  return row.ceiling and 'possibly_billed' or 'unpriced', row.ceiling
+end
+
+-- `detail` is the attempt's usage, request id and error, as JSON. A `fleeting` row is about to be dropped.
+local function book(job, row, outcome, amount, images, detail, fleeting)
+  local rebooked = row.billing
+  if rebooked then tally(job.tenant, row, -1) end
+  row.billing, row.amount = billing_of(row, outcome, amount)
+  row.images, row.day, row.ended = images, row.day or utc_day(now), now
+  tally(job.tenant, row, 1)
+  if row.reserve then
+    if row.billing == 'unbilled' and not job.finished and row.currency == route_of(job).currency then
+      job.reserve = (job.reserve or 0) + row.reserve
+    else
+      add_reserved(job, row.currency, -row.reserve)
+    end
+    row.reserve = nil
+  end
+  if not row.free and (rebooked or not fleeting) then
+    call('XADD', 'limner:journal', '*', 'row', cjson.encode({
+      job = job.id, tenant = job.tenant, tool = job.tool, number = row.number, pool = row.pool, model = row.model,
+      day = row.day, at = row.at, billing = row.billing, amount = row.amount, ceiling = row.ceiling,
+      currency = row.currency, images = images,
+    }), 'detail', detail or '{}')
+  end
+end
+
+local function cost_of(job)
+  local cost = { billed = {}, possibly_billed = {}, unpriced_calls = 0 }
+  for _, row in ipairs(job.rows) do
+    if row.billing == 'unpriced' then
+      cost.unpriced_calls = cost.unpriced_calls + 1
+    elseif row.amount then
+      local amounts = cost[row.billing]
+      amounts[row.currency] = (amounts[row.currency] or 0) + row.amount
+    end
+  end
+  for _, amounts in ipairs({ cost.billed, cost.possibly_billed }) do
+    for currency, nanos in pairs(amounts) do amounts[currency] = decimal(nanos) end
+  end
+  return cost
+end

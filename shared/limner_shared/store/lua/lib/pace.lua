@@ -1,0 +1,156 @@
+-- How fast calls may leave under one limit. Pure: it changes only the table that it is given.
+--
+-- The rate is the lowest of the declared one, the one that headers state, and the learnt one. With none of them it
+-- ramps. A 429 stops everyone; one call then tests the water, and the pause grows until one gets through. Between two
+-- such recoveries the provider took exactly what it allows, whatever the shape of its limit, so that count over that
+-- time is the learnt rate. We resume a little under it and speed up, ever faster, until the next 429.
+local pace = {}
+
+local RAMP_BURST, RAMP_RATE, RAMP_STEP_MS, RAMP_TOP = 8, 16, 200, 65536
+local FORGET_MS, RAMP_FORGET_MS = 600000, 60000
+local BURST_S, MAX_PAUSE_MS, MEMORY = 0.25, 15000, 0.6
+local WINS_TO_WIDEN = 30
+
+local function lowest(a, b)
+  if a and b then return math.min(a, b) end
+  return a or b
+end
+
+function pace.new(now)
+  return { at = now, tokens = RAMP_BURST, sent = 0, refused = 0, slack = 0, flight = 0 }
+end
+
+function pace.declared(limit)
+  return limit.set_rate or limit.rate
+end
+
+function pace.rate(limit)
+  local learnt = limit.learnt
+  if learnt then
+    local progress = (limit.pressed_sent or 0) / math.max(30, 2 * learnt)
+    learnt = math.min(RAMP_TOP, learnt * (0.9 + 0.1 * progress * progress))
+  end
+  return lowest(lowest(pace.declared(limit), limit.stated), learnt) or limit.ramp
+end
+
+function pace.concurrency(limit)
+  return lowest(limit.set_concurrency or limit.concurrency, limit.width)
+end
+
+local function depth(limit, rate)
+  return math.max(rate == limit.ramp and RAMP_BURST or 1, rate * BURST_S)
+end
+
+-- Brings the limit up to now. `ramps` is set where nothing else bounds the first calls.
+function pace.advance(limit, now, ramps)
+  local idle = now - (limit.sent_at or now)
+  if idle > FORGET_MS then
+    limit.learnt, limit.mark, limit.trial, limit.streak, limit.width, limit.stated = nil, nil, nil, nil, nil, nil
+  end
+  if not ramps then
+    limit.ramp = nil
+  elseif not limit.ramp or idle > RAMP_FORGET_MS then
+    limit.ramp, limit.ramped_at = RAMP_RATE, now
+  elseif now - limit.ramped_at >= RAMP_STEP_MS then
+    if (limit.pressed_until or 0) > limit.ramped_at and pace.rate(limit) == limit.ramp then
+      limit.ramp = math.min(RAMP_TOP, limit.ramp * 2)
+    end
+    limit.ramped_at = now
+  end
+  local rate = pace.rate(limit)
+  if rate then
+    local tokens = limit.tokens + rate * math.max(0, now - math.max(limit.at, limit.pause_until or 0)) / 1000
+    limit.tokens = math.min(tokens, depth(limit, rate))
+    limit.slack = limit.slack + tokens - limit.tokens
+  end
+  limit.at = now
+end
+
+-- Milliseconds until a call of `units` may leave; nil while it needs another call to end.
+-- A call larger than the bucket leaves when the bucket is full and puts it in debt.
+function pace.wait(limit, now, units)
+  local concurrency = pace.concurrency(limit)
+  if concurrency and limit.flight >= concurrency then return nil end
+  local wait = math.max(0, (limit.pause_until or 0) - now)
+  local rate = pace.rate(limit)
+  if rate and not limit.testing then
+    wait = wait + math.max(0, math.ceil((math.min(units, depth(limit, rate)) - limit.tokens - 1e-6) / rate * 1000))
+  end
+  return wait
+end
+
+-- Notes that a call is being kept waiting.
+function pace.press(limit, now, wait)
+  if wait then limit.pressed_until = now + wait else limit.full = true end
+end
+
+local function resume(limit, now)
+  local accepted, mark = limit.sent - limit.refused, limit.mark
+  local trial = { at = now, accepted = accepted, slack = limit.slack, units = 0, ms = 0 }
+  local units = mark and accepted - mark.accepted
+  -- A stretch in which we left quota unused says nothing of the limit.
+  if mark and units > 0 and limit.slack - mark.slack <= units / 4 + 1 then
+    trial.units, trial.ms = mark.units * MEMORY + units, mark.ms * MEMORY + math.max(1, now - mark.at)
+    limit.learnt = trial.units / trial.ms * 1000
+  end
+  limit.trial, limit.testing, limit.tokens, limit.pressed_sent = trial, nil, 0, 0
+  -- Success takes as long as the model does; the only quick sign of it is that no 429 comes back.
+  limit.pause_until = now + limit.refusal_ms * 1.5 + 5
+end
+
+-- Takes the quota for a call, and answers its place in the sequence.
+function pace.take(limit, now, units)
+  local place = limit.sent
+  if limit.testing then
+    resume(limit, now)
+  elseif pace.rate(limit) then
+    limit.tokens = limit.tokens - units
+  end
+  if limit.learnt and (limit.pressed_until or 0) > now - 250 then
+    limit.pressed_sent = (limit.pressed_sent or 0) + units
+  end
+  limit.sent, limit.sent_at, limit.flight = limit.sent + units, now, limit.flight + 1
+  return place
+end
+
+function pace.pause(limit, now, ms)
+  limit.pause_until = math.max(limit.pause_until or 0, now + ms)
+end
+
+-- A 429 for the call at `place`, which no longer counts as in flight. `guess` is the rate that it was sent at.
+function pace.throttled(limit, now, throttle)
+  limit.refused = limit.refused + throttle.units
+  if throttle.concurrent and limit.flight > 0 then
+    limit.width, limit.wins, limit.widen_by = limit.flight, -WINS_TO_WIDEN, 1
+    return
+  end
+  if throttle.retry_after_ms then pace.pause(limit, now, throttle.retry_after_ms) end
+  if throttle.place < (limit.cut or 0) then return end
+
+  local through = throttle.place - (limit.cut or 0)
+  local pause
+  if limit.streak and through == 0 then
+    pause = (now - limit.streak) * 0.7
+  else
+    -- Hardly anything got through after the last streak, so this one will be about as long.
+    pause = limit.streak and limit.trial and through <= 2 * throttle.units and (limit.trial.at - limit.streak) / 2 or 0
+    limit.learnt = (pace.rate(limit) or throttle.guess or RAMP_RATE) * (limit.learnt and 0.8 or 0.5)
+    limit.mark, limit.streak, limit.pressed_sent = limit.trial, now, 0
+  end
+  if not throttle.retry_after_ms then
+    pace.pause(limit, now, math.max(math.min(pause, MAX_PAUSE_MS), math.min(throttle.units * 1000 / limit.learnt, 60000), 20))
+  end
+  limit.cut, limit.testing, limit.tokens = limit.sent, true, 0
+  limit.refusal_ms = math.min(2000, math.max(0, throttle.took_ms))
+end
+
+function pace.succeeded(limit)
+  -- While ramping, each answer makes room for the next call, so that a quick provider is not held to the clock.
+  if limit.ramp and pace.rate(limit) == limit.ramp then limit.tokens = limit.tokens + 1 end
+  if limit.width and limit.flight + 1 >= limit.width then
+    limit.wins = limit.wins + 1
+    if limit.wins >= limit.width then
+      limit.width, limit.widen_by, limit.wins = limit.width + limit.widen_by, limit.widen_by * 2, 0
+    end
+  end
+end

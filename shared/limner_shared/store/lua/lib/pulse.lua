@@ -1,0 +1,10 @@
+--uses: clock
+-- Sweeps and heartbeats come every second or so. A gap means that Redis was away and nobody could renew,
+-- so holders get a full lease from now. Answers whether leases may be reclaimed.
+local function pulse(lease_ms)
+  local seen = call('HMGET', 'limner:pulse', 'at', 'grace_until')
+  local grace_until = tonumber(seen[2]) or 0
+  if now - (seen[1] or now) > math.max(1500, lease_ms / 4) then grace_until = now + lease_ms end
+  call('HSET', 'limner:pulse', 'at', now, 'grace_until', grace_until)
+  return now >= grace_until
+end

@@ -1,0 +1,55 @@
+--uses: clock
+-- A job's small, changing state. Its large, fixed parts are other fields of the same hash, which Lua never parses.
+local function job_key(id) return 'limner:job:' .. id end
+
+local function load(id)
+  local state = call('HGET', job_key(id), 'state')
+  return state and cjson.decode(state)
+end
+
+local function save(job, ...)
+  call('HSET', job_key(job.id), 'state', cjson.encode(job), ...)
+end
+
+local function route_of(job) return job.routes[job.route] end
+
+local function index_key(job, status)
+  return (job.hook and 'limner:hooks:' or 'limner:jobs:') .. job.tenant .. ':' .. status
+end
+
+local function announce(job)
+  call('PUBLISH', job_key(job.id), job.status)
+end
+
+local function whole(number) return string.format('%d', number) end
+
+-- job.parts says which calls have a checkpoint: UNDER_WAY needs more work but no quota.
+local UNDER_WAY, ANSWERED = 1, 2
+
+local function keep_part(job, index, stage, checkpoint)
+  job.parts[whole(index)] = stage
+  call('HSET', job_key(job.id), 'part:' .. index, checkpoint)
+end
+
+local function has_work_in_hand(job)
+  for _, stage in pairs(job.parts) do
+    if stage == UNDER_WAY then return true end
+  end
+  return false
+end
+
+local function unsent_calls(job)
+  local unsent = {}
+  for index = 0, route_of(job).calls - 1 do
+    if not job.parts[whole(index)] then unsent[#unsent + 1] = index end
+  end
+  return unsent
+end
+
+local function remote_rows(job)
+  local count = 0
+  for _, row in ipairs(job.rows) do
+    if row.remote and not row.outcome then count = count + 1 end
+  end
+  return count
+end

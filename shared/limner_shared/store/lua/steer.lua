@@ -1,0 +1,17 @@
+--uses: clock limits
+-- An operator's change to a pool or one of its models. A false value removes the setting.
+local limit = change_limit(args.pool, args.model)
+for name, value in pairs(args.set) do limit[name] = value or nil end
+if args.set.set_rate ~= nil or args.set.set_concurrency ~= nil then
+  -- The operator knows better than what was learnt so far.
+  limit.learnt, limit.mark, limit.trial, limit.streak, limit.testing, limit.width = nil, nil, nil, nil, nil, nil
+end
+if args.set.paused == false then
+  for _, model in ipairs({ false, unpack(call('SMEMBERS', 'limner:models:' .. args.pool)) }) do
+    local hold = change_limit(args.pool, model).hold
+    if hold then hold.probe_at = now end
+  end
+end
+save_limits()
+wake(args.pool)
+return 1

@@ -1,0 +1,61 @@
+--uses: clock record limits budget lanes ending view
+-- Accepts jobs of one tenant. ARGV[2..]: spec, envelope, echo, callback and result (or '') for each of args.jobs.
+-- Answers false if the tool settings have changed since they were planned, else for each {'new', view},
+-- {'same', id} or {'refused', error}.
+if (call('HGET', 'limner:settings', 'version') or '0') ~= args.settings then return false end
+
+local open = call('ZCARD', 'limner:jobs:' .. args.tenant .. ':open')
+call('SADD', 'limner:tenants', args.tenant)
+
+local function refuse(failure) return { 'refused', cjson.encode(failure) } end
+
+local function missing_key(job)
+  local first
+  for _, route in ipairs(job.routes) do
+    local hold = limit_of(route.pool).hold
+    if not hold or hold.code ~= 'not_configured' then return nil end
+    first = first or hold
+  end
+  return first
+end
+
+local function submit(job, spec, envelope, echo, callback, result)
+  local fingerprint = job.fingerprint
+  job.tenant, job.keep_ms, job.fingerprint = args.tenant, args.keep_ms, nil
+  local known = job.key and call('GET', job.key)
+  if known then
+    local id, print = known:match('(%S+) (%S+)')
+    if print == fingerprint then return { 'same', id } end
+    return refuse({ code = 'conflict', message = 'this idempotency key was used for a different request (' .. id .. ')' })
+  end
+  if call('EXISTS', job_key(job.id)) == 1 then return { 'same', job.id } end
+
+  admit(job)
+  if result == '' then
+    if open >= args.max_jobs then
+      local message = 'tenant ' .. args.tenant .. ' has ' .. open .. ' unfinished jobs, the most that [queue] max_jobs allows'
+      return refuse({ code = 'queue_full', message = message, retry_after_s = 5 })
+    end
+    local hold = missing_key(job)
+    if hold then return refuse({ code = hold.code, message = hold.message }) end
+    local period = reserve(job, route_of(job).calls)
+    if period then return refuse(over_budget(job, period, route_of(job).calls)) end
+    open = open + 1
+    enrol(job)
+    place(job)
+  end
+  if job.key then call('SET', job.key, job.id .. ' ' .. fingerprint) end
+  save(job, 'spec', spec, 'envelope', envelope, 'echo', echo)
+  if callback ~= '' then call('HSET', job_key(job.id), 'callback', callback) end
+  if result ~= '' then
+    finish(job, 'succeeded', nil, result)
+    save(job)
+  end
+  return { 'new', view(job) }
+end
+
+local replies = {}
+for index, job in ipairs(args.jobs) do
+  replies[index] = submit(job, unpack(ARGV, index * 5 - 3, index * 5 + 1))
+end
+return replies

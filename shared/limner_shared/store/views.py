@@ -1,0 +1,89 @@
+"""Turns a stored job into the `Job` that callers see."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from limner_shared.jobs import PRIORITIES, Job
+from limner_shared.money import from_nanos
+from limner_shared.store.records import Row, State
+from limner_shared.values import moment
+
+_LOST = {"code": "unknown", "message": "the worker was lost during this call", "possibly_billed": True}
+
+
+def present(view_json: bytes, fields: Mapping[bytes, bytes]) -> Job:
+    """`view_json` comes from lib/view.lua, and `fields` from the job's hash."""
+    view = orjson.loads(view_json)
+    state: State = view["state"]
+    spec = orjson.loads(fields[b"spec"])
+    job = {
+        "id": state["id"],
+        "tool": state["tool"],
+        "status": state["status"],
+        "params": spec["params"],
+        "tenant": state["tenant"],
+        "priority": PRIORITIES[state["priority"]],
+        "pinned_model": spec.get("pinned_model"),
+        "cost": view["cost"],
+        "attempts": [_attempt(row, fields.get(b"row:%d" % row["number"], b"{}")) for row in state["rows"]],
+        "progress": state.get("progress"),
+        "throttles": state.get("throttles", 0),
+        "created_at": moment(state["created"]),
+        "deadline": moment(state["deadline"]),
+        "adjustments": [
+            {"parameter": "model", "requested": move["from"], "used": move["to"], "reason": move["reason"]}
+            for move in state.get("moves", ())
+        ],
+        **orjson.loads(b"{%b}" % fields[b"echo"]),
+    }
+    if state["routes"]:
+        route = state["routes"][state["route"] - 1]
+        job["provider"], job["model"] = route["pool"], route["model"]
+        job["adjustments"] += spec["plans"][state["route"] - 1].get("adjustments", ())
+    if "started" in state:
+        job["started_at"] = moment(state["started"])
+    if "finished" in state:
+        job["finished_at"] = moment(state["finished"])
+    if b"adjustments" in fields:
+        job["adjustments"] += orjson.loads(fields[b"adjustments"])
+    for name in (b"result", b"error"):
+        if name in fields:
+            job[name.decode()] = orjson.loads(fields[name])
+    if waiting := view.get("waiting"):
+        job["waiting_reason"] = _waiting_reason(state, job["provider"], waiting, view["now"])
+        job["held_for"] = waiting["hold"]["code"] if waiting.get("stuck") else None
+    return Job.model_validate(job)
+
+
+def _attempt(row: Row, detail: bytes) -> dict[str, Any]:
+    billing = row.get("billing", "open")
+    return {
+        "number": row["number"],
+        "call": row["call"],
+        "provider": row["pool"],
+        "model": row["model"],
+        "started_at": moment(row["at"]),
+        "ended_at": moment(row["ended"]) if "ended" in row else None,
+        "outcome": row.get("outcome") or (None if billing == "open" else "unknown"),
+        "billing": billing,
+        "amount": from_nanos(row["amount"]) if "amount" in row else None,
+        "currency": row.get("currency"),
+        "error": _LOST if row.get("lost") and "outcome" not in row else None,
+        **orjson.loads(detail),
+    }
+
+
+def _waiting_reason(state: State, pool: str, waiting: dict[str, Any], now: int) -> str:
+    if hold := waiting.get("hold"):
+        return f"pool {pool} is held ({hold['code']}): {hold['message']}"
+    if waiting.get("paused"):
+        return f"pool {pool} is paused by an operator"
+    if not waiting["workers"]:
+        return f"waiting for a worker: none serves pool {pool} (start one with `limner worker`)"
+    if (due_ms := state.get("ready_at", now) - now) > 0:
+        return f"trying again in {due_ms / 1000:.1f} s after {state.get('note', 'a failure')}"
+    if waiting.get("throttled"):
+        return f"waiting for quota on pool {pool}"
+    return f"waiting for a free slot in pool {pool}"

@@ -1,0 +1,4 @@
+from limner_shared.backend import Backend
+
+
+async def keep_up(backend: Backend) -> None: ...

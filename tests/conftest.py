@@ -1,0 +1,78 @@
+"""Real Redis and S3 servers for the session; an empty database, a new bucket and a clean simulator for each test."""
+
+import itertools
+import os
+from contextlib import ExitStack
+
+import pytest
+import redis
+
+from limner import AsyncClient
+from limner.dev.services import MinioServer, RedisServer
+from limner.producer import Producer
+from limner_shared.backend import Backend
+from limner_workers.simulator import Simulator
+from tests.support import Stack
+
+_buckets = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    program = os.environ.get("LIMNER_TEST_REDIS", "redis-server")
+    with RedisServer(tmp_path_factory.mktemp("redis"), program=program) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with MinioServer(
+        tmp_path_factory.mktemp("s3"), access_key="limner-tests", secret_key=os.urandom(12).hex()
+    ) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def session_simulator():
+    with Simulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def stack(redis_server, s3_server, session_simulator, tmp_path):
+    session_simulator.reset()
+    # Small pictures keep the tests quick; those about sizes turn this off.
+    session_simulator.configure(image_side=64)
+    with redis.Redis.from_url(redis_server.url, protocol=2, decode_responses=True) as database, ExitStack() as cleanup:
+        database.flushall()
+        yield Stack(redis_server, s3_server, session_simulator, database, f"test-{next(_buckets)}", tmp_path, cleanup)
+        # Workers drain as they stop, so nothing may be left waiting on the simulator.
+        session_simulator.reset()
+
+
+@pytest.fixture
+async def backend(stack):
+    backend = Backend(stack.config)
+    await backend.bucket.ensure()
+    yield backend
+    await backend.close()
+
+
+@pytest.fixture
+async def producer(backend):
+    producer = Producer(backend)
+    yield producer
+    await producer.close()
+
+
+@pytest.fixture
+def client(stack):
+    """A blocking client, with a worker running."""
+    stack.work()
+    return stack.client()
+
+
+@pytest.fixture
+async def async_client(stack):
+    async with AsyncClient(stack.config) as client:
+        yield client

@@ -1,0 +1,72 @@
+"""What a worker tells the fleet: which pools it serves, and that it still holds its leases."""
+
+import asyncio
+import itertools
+from collections.abc import Collection, Iterable
+
+import structlog
+
+from limner_shared.backend import Backend
+from limner_shared.config.schema import ModelConfig, ProviderConfig, per_second
+from limner_shared.errors import LimnerError
+from limner_shared.store.deliveries import Delivery
+from limner_workers.timings import Timings
+
+log = structlog.get_logger()
+
+
+class Presence:
+    def __init__(self, backend: Backend, worker: str, timings: Timings) -> None:
+        self._link = backend.link
+        self._config = backend.config
+        self._worker = worker
+        self._timings = timings
+        self._lease_ms = int(backend.config.queue.lease_s * 1000)
+        self._beats = itertools.count()
+        self._serving: dict[str, bool] = {}
+
+    async def report(self, pool: str, problem: str | None = None) -> None:
+        options: dict[str, object] = {"pool": pool, "worker": self._worker, "lease_ms": self._lease_ms}
+        if problem:
+            options["problem"] = problem
+        else:
+            models = self._config.models
+            options["account"] = _declared(self._config.providers.get(pool))
+            options["models"] = {name: _declared(model) for name, model in models.items() if model.provider == pool}
+            self._serving[pool] = True
+        await self._link.start("report", options)
+
+    def withdraw(self) -> None:
+        self._serving = dict.fromkeys(self._serving, False)
+
+    async def keep_beating(self, live: Collection[Delivery]) -> None:
+        while True:
+            await asyncio.sleep(self._lease_ms / 5000)
+            try:
+                await self.beat(live)
+            except LimnerError as error:
+                log.error("heartbeat_failed", reason=error.message)
+
+    async def beat(self, live: Iterable[Delivery]) -> None:
+        leases: dict[str, list[str]] = {}
+        for delivery in live:
+            leases.setdefault(delivery.route["pool"], []).append(delivery.lease)
+        options = {
+            "worker": self._worker,
+            "beat": str(next(self._beats)),
+            "lease_ms": self._lease_ms,
+            "leases": leases,
+            "pools": self._serving,
+            "timings": self._timings.take(),
+        }
+        for pool in await self._link.start("heartbeat", options):
+            await self.report(pool.decode())
+
+
+def _declared(limits: ProviderConfig | ModelConfig | None) -> dict[str, float]:
+    declared: dict[str, float] = {}
+    if limits and limits.rate:
+        declared["rate"] = per_second(limits.rate)
+    if limits and limits.concurrency:
+        declared["concurrency"] = limits.concurrency
+    return declared

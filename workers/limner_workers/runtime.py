@@ -1,0 +1,113 @@
+"""Everything of a worker process that lives on its event loop."""
+
+import asyncio
+import math
+import os
+from collections.abc import Callable, Iterable
+
+import structlog
+
+from limner_shared.backend import Backend
+from limner_shared.config import CALLBACK_POOL, LOCAL_POOL, Config
+from limner_shared.errors import LimnerError
+from limner_shared.loop import cancel
+from limner_shared.store.deliveries import ClaimTerms, Delivery
+from limner_shared.store.sweep import keep_sweeping
+from limner_shared.upkeep import keep_up
+from limner_workers.claimer import Claimer
+from limner_workers.presence import Presence
+from limner_workers.providers import needs_key, open_adapter
+from limner_workers.steps.job import run_job
+from limner_workers.steps.workshop import Workshop
+from limner_workers.webhooks import deliver_webhook
+
+log = structlog.get_logger()
+
+WEBHOOKS_PER_RECEIVER = 32
+
+
+class Runtime:
+    def __init__(self, config: Config, slots: int, hand_over: Callable[[Delivery], None]) -> None:
+        worker = os.urandom(6).hex()
+        self._backend = Backend(config, patience_s=math.inf)
+        self._claimer = Claimer(self._backend, worker, slots, hand_over)
+        self._workshop = Workshop(self._backend, self._claimer.stir)
+        self._presence = Presence(self._backend, worker, self._workshop.timings)
+        self._pools: dict[str, ClaimTerms] = {}
+        self._claiming: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
+
+    async def open(self, pools: Iterable[str]) -> None:
+        """Raises if the bucket cannot be used, since nothing may be bought then, or if no pool can be served."""
+        await self._backend.bucket.ensure()
+        problems = [problem for pool in pools if (problem := await self._open_pool(pool))]
+        if not self._pools:
+            raise LimnerError("not_configured", "; ".join(problems))
+
+    async def start(self) -> None:
+        link, config = self._backend.link, self._backend.config
+        self._chores = [
+            asyncio.create_task(self._presence.keep_beating(self._claimer.live)),
+            asyncio.create_task(keep_sweeping(link, config)),
+            asyncio.create_task(keep_up(self._backend)),
+        ]
+        self._claiming = asyncio.create_task(self._claimer.run(self._pools, lambda: self._workshop.storage.failing))
+        log.info("worker_ready", pools=list(self._pools))
+
+    async def deliver(self, delivery: Delivery) -> None:
+        structlog.contextvars.bind_contextvars(job_id=delivery.id)
+        try:
+            await (deliver_webhook if delivery.route["pool"] == CALLBACK_POOL else run_job)(self._workshop, delivery)
+        except Exception:
+            log.exception("delivery_failed")
+            await delivery.abandon(unsent=False)
+            raise
+        finally:
+            self._claimer.ended(delivery)
+
+    async def skip(self, delivery: Delivery) -> None:
+        """For a delivery that middleware kept from its actor."""
+        try:
+            await delivery.abandon(unsent=True)
+        finally:
+            self._claimer.ended(delivery)
+
+    async def drain(self) -> None:
+        """Claims no more, and returns when the deliveries in hand have ended. Their leases are renewed meanwhile."""
+        log.info("worker_draining", deliveries=len(self._claimer.live))
+        self._claimer.stop()
+        self._presence.withdraw()
+        if self._claiming:
+            await self._claiming
+
+    async def close(self) -> None:
+        await cancel(*self._chores)
+        self._presence.withdraw()
+        # With Redis away, the farewell is not worth waiting for.
+        farewell = asyncio.create_task(self._presence.beat(()))
+        await asyncio.wait([farewell], timeout=2)
+        await cancel(farewell)
+        await self._workshop.close()
+        await self._backend.close()
+
+    async def _open_pool(self, pool: str) -> str | None:
+        """Returns why this worker cannot serve the pool, if it cannot."""
+        config, problem = self._backend.config, None
+        if pool == LOCAL_POOL:
+            self._pools[pool] = {}
+        elif pool == CALLBACK_POOL:
+            self._pools[pool] = {"model_concurrency": WEBHOOKS_PER_RECEIVER}
+        else:
+            provider = config.providers[pool]
+            key = config.secret(provider.api_key_env)
+            if key or not needs_key(provider):
+                adapter = self._workshop.adapters[pool] = open_adapter(provider, key, config.network.allow_hosts)
+                self._pools[pool] = {"ramps": True, "polls_per_second": adapter.polls_per_second}
+            elif provider.api_key_env:
+                problem = f"pool {pool} has no key: set {provider.api_key_env} for its workers and restart them"
+            else:
+                problem = f"pool {pool} has no key: name its variable in [providers.{pool}] api_key_env"
+        if problem:
+            log.warning("pool_not_served", pool=pool, reason=problem)
+        await self._presence.report(pool, problem)
+        return problem

@@ -1,0 +1,1 @@
+"""A job's way through one delivery: call, checkpoint, store, release."""

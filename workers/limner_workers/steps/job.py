@@ -1,0 +1,147 @@
+"""One delivery of a job: every call that can move does, side by side, and then the job finishes or waits in Redis."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from typing import Any
+
+import structlog
+
+from limner_shared.calls import Answer, Call, Compute
+from limner_shared.catalogue.pricing import ceiling
+from limner_shared.library import pack
+from limner_shared.money import to_nanos
+from limner_shared.store.deliveries import Delivery, Ending
+from limner_shared.store.records import Checkpoint, Row, Spec
+from limner_shared.tools import TOOLS, Conclusion, LocalTool, QueuedTool
+from limner_workers.steps import policy
+from limner_workers.steps.calling import Progress, ProviderCall
+from limner_workers.steps.computing import compute
+from limner_workers.steps.inputs import JobInputs
+from limner_workers.steps.workshop import Workshop
+
+log = structlog.get_logger()
+
+
+async def run_job(workshop: Workshop, delivery: Delivery) -> None:
+    tool = TOOLS[delivery.state["tool"]]
+    assert isinstance(tool, QueuedTool)
+    run = await tool.off_loop(_Run, workshop, delivery, tool)
+    await run.run()
+
+
+class _Run:
+    def __init__(self, workshop: Workshop, delivery: Delivery, tool: QueuedTool[Any]) -> None:
+        self._workshop = workshop
+        self._delivery = delivery
+        self._tool = tool
+        self._spec = Spec.model_validate_json(delivery.fields[b"spec"])
+        self._params = tool.params.model_validate(self._spec.params)
+        self._inputs = JobInputs(workshop, delivery)
+        self._checkpoints = delivery.checkpoints()
+        self._calls = list(self._spec.plans[delivery.state["route"] - 1].calls)
+        # Follow-up calls are not stored: the same answers give the same ones again.
+        while len(self._calls) < delivery.route["calls"] and (call := self._follow_up()):
+            self._calls.append(call)
+
+    async def run(self) -> None:
+        work = [self._send(row) for row in self._delivery.granted]
+        work += [self._resume(checkpoint) for checkpoint in self._checkpoints.values() if not checkpoint.answer]
+        moved = [await work[0]] if len(work) == 1 else await _all(work)
+        for progress in moved:
+            if progress.checkpoint:
+                self._checkpoints[progress.call] = progress.checkpoint
+            else:
+                self._checkpoints.pop(progress.call, None)
+        answered = sum(1 for checkpoint in self._checkpoints.values() if checkpoint.answer) == len(self._calls)
+        further = await self._tool.off_loop(self._follow_up) if answered else None
+        if answered and not further:
+            await self._finish(moved)
+        else:
+            await self._put_back(moved, further)
+
+    def _send(self, row: Row) -> Awaitable[Progress]:
+        call = self._calls[row["call"]]
+        if isinstance(call, Compute) and isinstance(self._tool, LocalTool):
+            return compute(self._workshop, self._delivery, self._spec, self._tool, call, row)
+        return self._provider_call(row).send()
+
+    def _resume(self, checkpoint: Checkpoint) -> Awaitable[Progress]:
+        row = next(row for row in self._delivery.state["rows"] if row["number"] == checkpoint.attempt)
+        return self._provider_call(row).resume(checkpoint)
+
+    def _provider_call(self, row: Row) -> ProviderCall:
+        return ProviderCall(self._workshop, self._delivery, self._spec, self._inputs, self._calls[row["call"]], row)
+
+    def _answers(self) -> list[Answer]:
+        checkpoints = map(self._checkpoints.get, range(len(self._calls)))
+        return [(checkpoint and checkpoint.answer) or Answer() for checkpoint in checkpoints]
+
+    def _follow_up(self) -> Call | None:
+        return self._tool.follow_up(self._params, self._calls, self._answers())
+
+    def _conclude(self) -> Awaitable[Conclusion]:
+        return self._tool.off_loop(self._tool.conclude, self._params, self._calls, self._answers())
+
+    async def _finish(self, moved: Sequence[Progress]) -> None:
+        delivery, answers = self._delivery, self._answers()
+        conclusion = await self._conclude()
+        failure = conclusion.failure
+        ending: Ending = {"status": "failed" if failure else "succeeded"}
+        if failure:
+            ending["with_charges"] = True
+            reasons = [answer.failure for answer in answers]
+            ending["may_move"] = all(r and r.code in policy.OUTAGES and not r.possibly_billed for r in reasons)
+        status = await delivery.release(
+            ending, result=conclusion.result, failure=failure, adjustments=conclusion.adjustments, assets=_packed(moved)
+        )
+        route, state, timings = delivery.route, delivery.state, self._workshop.timings
+        if status.decode() == ending["status"]:
+            timings.add("queue", route, state.get("queue_ms", 0) / 1000)
+            timings.add("throttle", route, state.get("throttle_ms", 0) / 1000)
+            timings.add("total", route, -delivery.seconds_until(state["created"]))
+        log.info(
+            "job_released",
+            status=status.decode(),
+            code=failure and failure.code,
+            tool=state["tool"],
+            tenant=state["tenant"],
+            model=route["model"],
+            trace_id=self._spec.trace_id,
+        )
+
+    async def _put_back(self, moved: Sequence[Progress], further: Call | None) -> None:
+        assets = _packed(moved)
+        # If the job is stopped while it waits, this is what it has to show.
+        so_far = (await self._conclude()).result if assets else None
+        under_way = [p.delay_s for p in moved if p.checkpoint and not p.checkpoint.answer]
+        delay_s = min(under_way) if under_way else max((progress.delay_s for progress in moved), default=0)
+        ending: Ending = {"delay_ms": round(delay_s * 1000)}
+        for progress in moved:
+            if progress.note:
+                ending["note"] = progress.note
+            if progress.remote_status:
+                ending["progress"] = progress.remote_status
+        if len(self._calls) > 1 and "progress" not in ending:
+            done = sum(1 for checkpoint in self._checkpoints.values() if checkpoint.answer)
+            ending["progress"] = f"{done} of {len(self._calls)} calls done"
+        if further:
+            ending["calls"] = len(self._calls) + 1
+            model = self._workshop.config.catalogue[self._delivery.route["model"]]
+            if not isinstance(further, Compute) and (most := ceiling(model, further)) is not None:
+                ending["ceiling"] = to_nanos(most)
+        changed: dict[int, Checkpoint] = {p.call: p.checkpoint for p in moved if p.checkpoint}
+        await self._delivery.release(ending, result=so_far, checkpoints=changed, assets=assets)
+
+
+async def _all(work: Sequence[Awaitable[Progress]]) -> list[Progress]:
+    """Every call runs to its end and is recorded, even if a fault stops another."""
+    moved = []
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        moved.append(outcome)
+    return moved
+
+
+def _packed(moved: Sequence[Progress]) -> list[bytes]:
+    return [pack(asset) for progress in moved for asset in progress.assets]

@@ -1,0 +1,75 @@
+"""What to do after a failed call. Pure: the job's steps carry it out."""
+
+import random
+from collections.abc import Sequence
+
+from limner_shared.config.schema import ProviderConfig
+from limner_shared.errors import Code
+from limner_shared.store.deliveries import Settlement
+from limner_shared.store.records import Row
+from limner_workers.providers.base import ProviderError, QuotaHint
+
+OUTAGES: frozenset[Code] = frozenset({"unavailable", "network", "timeout"})
+_MAX_BACKOFF_S = 30
+_MAX_PROVIDER_DELAY_S = 86_400
+
+
+class InputError(ProviderError):
+    """The call failed on our side, so it says nothing of the provider."""
+
+    def __init__(self, code: Code, message: str, *, retryable: bool) -> None:
+        super().__init__(code, message, outcome="not_sent", retryable=retryable)
+
+
+def backoff_s(failures: int) -> float:
+    return min(_MAX_BACKOFF_S, 2.0 ** min(failures - 1, 10)) * random.uniform(0.5, 1)
+
+
+def retry_in_s(error: ProviderError, row: Row, rows: Sequence[Row], provider: ProviderConfig) -> float | None:
+    """How long until the call of `row` is made again, or None to give it up. Lost leases are counted elsewhere."""
+    earlier = [old for old in rows if old["call"] == row["call"] and old["number"] < row["number"] and "code" in old]
+    attempts = 1 + sum(old["model"] == row["model"] for old in earlier)
+    if not error.retryable or attempts >= min(provider.max_attempts, error.max_attempts or provider.max_attempts):
+        return None
+    if error.outcome in ("unknown", "bought") and (
+        provider.on_unknown == "fail" or any(old.get("outcome") in ("unknown", "bought") for old in earlier)
+    ):
+        return None
+    return min(_MAX_PROVIDER_DELAY_S, max(error.retry_after_s or 0, backoff_s(attempts)))
+
+
+def lesson(error: ProviderError) -> Settlement:
+    """What the failure teaches the limits. Throttles and holds spend no attempt."""
+    settlement: Settlement = {
+        "outcome": error.outcome,
+        "code": error.code,
+        "message": error.message,
+        "scope": error.scope,
+    }
+    free = error.outcome in ("not_sent", "refused")
+    if isinstance(error, InputError):
+        return settlement
+    if error.code == "rate_limit" and free:
+        settlement["signal"], settlement["concurrent"] = "throttle", error.concurrent
+        if error.retry_after_s:
+            settlement["retry_after_ms"] = _milliseconds(error.retry_after_s)
+    elif error.code in ("auth", "insufficient_balance") and free:
+        settlement["signal"] = "hold"
+    elif error.code in OUTAGES:
+        settlement["signal"] = "outage"
+    elif error.outcome != "not_sent" and error.code != "unknown":
+        settlement["signal"] = "healthy"
+    return settlement | from_headers(error.hint)
+
+
+def from_headers(hint: QuotaHint | None) -> Settlement:
+    settlement: Settlement = {}
+    if hint and hint.per_second:
+        settlement["stated_rate"] = hint.per_second
+    if hint and hint.pause_s:
+        settlement["pause_ms"] = _milliseconds(hint.pause_s)
+    return settlement
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(min(seconds, _MAX_PROVIDER_DELAY_S) * 1000)
