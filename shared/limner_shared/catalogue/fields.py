@@ -28,6 +28,8 @@ def implied_facts(fields: Fields) -> dict[str, Any]:
     capabilities = named & {"mask", "pose"}
     if named & {"reference", "references"}:
         capabilities.add("edit")
+    elif capabilities:
+        raise ValueError("fields: a mask or pose comes with a reference; name a model's only image input reference")
     facts: dict[str, Any] = {
         "capabilities": capabilities or {"draw"},
         "options": {option for name, option in _OPTIONS.items() if name in named},

@@ -1,6 +1,7 @@
 """Volcengine Ark and BytePlus ModelArk: Seedream for drawing and editing, and chat models for reading."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from limner_workers.providers.verdicts import (
     AUTH,
     INVALID,
     NO_BALANCE,
+    NO_IMAGE,
     THROTTLED,
     UNAVAILABLE,
     UNSAFE,
@@ -84,11 +86,12 @@ class Ark(HttpAdapter):
 
     def _drawn(self, call: Draw, reply: Reply) -> Bought:
         items = reply.json.get("data") or ()
+        counted = table(reply.json.get("usage"))
         if not (outputs := listed_outputs(items, call.seed)):
             if error := next(filter(None, (part.get("error") for part in (reply.json, *items))), None):
                 raise self._failure(table(error), reply)
-            raise ValueError("neither an image nor an error")
-        counted = table(reply.json.get("usage"))
+            free = count(counted.get("generated_images")) == 0
+            raise self.error(replace(NO_IMAGE, outcome="refused") if free else NO_IMAGE, "no image came back", reply)
         usage = Usage(
             images=count(counted.get("generated_images")) or len(outputs),
             input_images=count(counted.get("input_images")),
@@ -104,7 +107,7 @@ class Ark(HttpAdapter):
 
     def _failure(self, error: dict[str, Any], reply: Reply) -> ProviderError:
         code, message = str(error.get("code") or ""), str(error.get("message") or "")
-        verdict = _verdict(code, message) or by_status(reply.status)
+        verdict = _verdict(code, message) or (Verdict("unknown") if reply.ok else by_status(reply.status))
         return self.error(verdict, f"{code}: {message}" if code else message, reply, hint=quota_hint(reply.headers))
 
 

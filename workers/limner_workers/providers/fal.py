@@ -15,8 +15,8 @@ from limner_workers.providers.verdicts import (
     ACCOUNT_THROTTLED,
     INVALID,
     NO_BALANCE,
+    NO_IMAGE,
     UNAVAILABLE,
-    UNREADABLE,
     Verdict,
     by_status,
 )
@@ -102,7 +102,7 @@ class Fal(RemoteAdapter):
         flags = dict(enumerate(result.get("has_nsfw_concepts") or ()))
         urls = {index: url for index, file in enumerate(files) if (url := table(file).get("url"))}
         if not urls:
-            raise self.ended(UNREADABLE, "the job finished with no image", handle)
+            raise self.ended(NO_IMAGE, "the job finished with no image", handle)
         seed = count(result.get("seed"))
         outputs = tuple(linked(url, seed) for index, url in urls.items() if not flags.get(index))
         usage = Usage(images=len(urls), billable_units=units)

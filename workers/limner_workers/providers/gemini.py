@@ -10,7 +10,7 @@ from limner_shared.calls import Draw, Usage
 from limner_workers.providers.base import Bought, Order, ProviderError
 from limner_workers.providers.http import HttpAdapter, Reply
 from limner_workers.providers.payloads import count, encoded, inline, ratio_of, table
-from limner_workers.providers.verdicts import AUTH, INVALID, NO_BALANCE, UNSAFE, Verdict, by_status, seconds
+from limner_workers.providers.verdicts import AUTH, INVALID, NO_BALANCE, NO_IMAGE, UNSAFE, Verdict, by_status, seconds
 
 _BLOCKED = ("SAFETY", "IMAGE_SAFETY", "PROHIBITED_CONTENT", "IMAGE_PROHIBITED_CONTENT", "BLOCKLIST", "SPII")
 _ENDINGS = {
@@ -19,7 +19,6 @@ _ENDINGS = {
     "LANGUAGE": INVALID,
     "PUP_LIMITED_DISABLED": AUTH,
 }
-_NO_IMAGE = Verdict("unknown", "unknown", retryable=True, max_attempts=2)
 _DAY_S = 86_400
 # Daily quotas start afresh at midnight Pacific, which is 08:00 UTC at the latest.
 _QUOTA_DAY_STARTS_S = 8 * 3600
@@ -75,7 +74,7 @@ class Gemini(HttpAdapter):
         else:
             ending = str(candidate.get("finishReason") or "no reason given")
             said = candidate.get("finishMessage") or " ".join(part.get("text", "") for part in parts)
-            verdict, reason = _ENDINGS.get(ending, _NO_IMAGE), f"no image came back ({ending}). {said}"
+            verdict, reason = _ENDINGS.get(ending, NO_IMAGE), f"no image came back ({ending}). {said}"
         if usage.input_tokens is None:
             raise self.error(verdict, reason, reply)
         raise self.error(replace(verdict, outcome="bought"), reason, reply, usage=usage)

@@ -21,7 +21,7 @@ from limner_shared.network import describe_failure
 from limner_workers.providers.base import Adapter, Order, ProviderError, QuotaHint
 from limner_workers.providers.payloads import LARGE
 from limner_workers.providers.verdicts import UNREADABLE, Verdict, retry_after
-from limner_workers.spool import Spooled
+from limner_workers.spool import Budget, Spooled
 
 if TYPE_CHECKING:
     from limner_shared.config.schema import ProviderConfig
@@ -41,6 +41,8 @@ WRONG_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
 
 # Parsing takes three times a body's size in memory, so large ones wait their turn in the spool.
 _PARSERS = ThreadPoolExecutor(2, thread_name_prefix="limner-parse")
+# Kept apart from the images' budget, and small: the allocator cannot reuse these chunks' memory for whole images.
+_UNPARSED = Budget(32 * 1024 * 1024)
 _NEVER_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 _SECRETS = re.compile(r"(?<=://)[^\s/@]+@|(?<=\S)\?[^\s\"']*=[^\s\"']*|\bsk-[\w*.-]{6,}|[A-Za-z0-9+/=]{120,}")
 _GONE = re.compile(r"HTTP (403|404|410)\b")
@@ -74,14 +76,16 @@ class HttpAdapter(Adapter):
         self.provider = provider
         self.base_url = self.api_root(provider.base_url)
         self._key = key
-        self._key_is_sendable = not key or (key.isascii() and key.isprintable())
         self._credentials = self.credentials(key) if key else {}
         self._home = home = URL(self.base_url)
+        self._key_fault = _key_fault(key, home) if key else None
         self._guard = Guard([*allow_hosts, f"{home.host_subcomponent}:{home.port}"])
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=provider.proxy,
+            # Every connection may hold twice this, and thousands can be answered at once.
+            read_bufsize=16 * 1024,
             # Shorter than the whole call's limit, so that a connection never made is known to be free.
             timeout=aiohttp.ClientTimeout(connect=min(CONNECT_TIMEOUT_S, provider.timeout_s * 0.8)),
             headers={"User-Agent": "limner", "Accept": "application/json", "Accept-Encoding": "identity"},
@@ -112,8 +116,8 @@ class HttpAdapter(Adapter):
 
         `read` sees only 2xx answers unless `any_status`. It may index freely: another shape is an unknown outcome.
         """
-        if not self._key_is_sendable:
-            raise self.error(Verdict("auth", "not_sent"), "the key holds a line break or a character outside ASCII")
+        if self._key_fault:
+            raise self.error(Verdict("auth", "not_sent"), self._key_fault)
         headers = {**self._credentials, "traceparent": order.traceparent} if order else {**self._credentials}
         data = self._json(body, headers) if isinstance(body, Mapping) else body
         timeout_s = timeout_s or self.provider.timeout_s
@@ -207,13 +211,14 @@ class HttpAdapter(Adapter):
         first = await response.content.readany()
         if response.content.at_eof() and len(first) <= LARGE:
             return first
-        spooled = Spooled()
+        spooled = Spooled(budget=_UNPARSED)
         await spooled.append(first)
         del first
         while max(spooled.size, response.content_length or 0) <= MAX_RESPONSE_BYTES:
             if not (chunk := await response.content.readany()):
                 return spooled if spooled.size > LARGE else await spooled.read()
             await spooled.append(chunk)
+            del chunk
         raise self.error(Verdict("unknown", "unknown"), f"the answer is larger than {MAX_RESPONSE_BYTES:,} bytes")
 
     def _interpret(
@@ -229,9 +234,9 @@ class HttpAdapter(Adapter):
         request_id = response.headers.get(self.request_id_header)
         reply = Reply(response.status, response.headers, json, content[:2000], request_id and request_id[:200])
         del content
-        if not (reply.ok or any_status):
-            raise self.refusal(reply)
         try:
+            if not (reply.ok or any_status):
+                raise self.refusal(reply)
             return read(reply)
         except WRONG_SHAPE:
             reason = f"the answer is not what this API sends: {reply.start.decode(errors='replace')}"
@@ -246,3 +251,9 @@ class HttpAdapter(Adapter):
         if reply and code == "unknown" and (300 <= reply.status < 400 or reply.status in (404, 405)):
             return ". Check base_url; redirects are not followed, since they would carry the key."
         return ""
+
+
+def _key_fault(key: str, home: URL) -> str | None:
+    if not (key.isascii() and key.isprintable()):
+        return "the key holds a line break or a character outside ASCII"
+    return "base_url holds a user name, which cannot be sent along with a key" if home.user else None

@@ -1,13 +1,13 @@
 """OpenAI Images, and vision chat on any server that speaks OpenAI's API."""
 
 import io
+import json
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
-import orjson
 
 from limner_shared.calls import Draw, Read, Usage
 from limner_shared.catalogue.vendors import domain_of
@@ -20,6 +20,7 @@ from limner_workers.providers.verdicts import (
     AUTH,
     INVALID,
     NO_BALANCE,
+    NO_IMAGE,
     THROTTLED,
     UNSAFE,
     Verdict,
@@ -124,7 +125,7 @@ class OpenAI(HttpAdapter):
         if not (outputs := listed_outputs(reply.json.get("data") or (), call.seed)):
             if reply.json.get("error"):
                 raise self.refusal(reply)
-            raise ValueError("neither an image nor an error")
+            raise self.error(NO_IMAGE, "no image came back", reply)
         counted = table(reply.json.get("usage"))
         usage = Usage(
             images=len(outputs),
@@ -143,7 +144,7 @@ async def _edit_form(order: Order, call: Draw, fields: dict[str, Any]) -> aiohtt
     form = aiohttp.FormData(quote_fields=False)
     for name, value in fields.items():
         if value is not None:
-            form.add_field(name, value if isinstance(value, str) else orjson.dumps(value).decode())
+            form.add_field(name, value if isinstance(value, str) else json.dumps(value))
     images = [await order.inputs.image(source, order.model) for source in call.references]
     for image in images:
         _attach(form, "image" if len(images) == 1 else "image[]", image)

@@ -14,7 +14,7 @@ from limner_workers.providers.remote import Handle, RemoteAdapter, drawing, host
 from limner_workers.providers.verdicts import (
     ACCOUNT_THROTTLED,
     INVALID,
-    UNREADABLE,
+    NO_IMAGE,
     UNSAFE,
     Verdict,
     by_status,
@@ -101,6 +101,6 @@ class Replicate(RemoteAdapter):
         files = output if isinstance(output, list) else [output]
         urls = [url for url in files if isinstance(url, str) and url.startswith(("http://", "https://", "data:"))]
         if not urls:
-            raise self.ended(UNREADABLE, "the run succeeded with no image", handle)
+            raise self.ended(NO_IMAGE, "the run succeeded with no image", handle)
         outputs = tuple(linked(url, call.seed) for url in urls)
         return Bought(Usage(images=len(urls)), outputs, shortfall=shortfall(call.n, len(urls)), request_id=handle["id"])

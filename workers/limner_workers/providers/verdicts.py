@@ -40,6 +40,7 @@ THROTTLED = Verdict("rate_limit")
 ACCOUNT_THROTTLED = Verdict("rate_limit", scope="account")
 UNAVAILABLE = Verdict("unavailable")
 UNREADABLE = Verdict("unknown", "unknown", retryable=True)
+NO_IMAGE = Verdict("unknown", "unknown", retryable=True, max_attempts=2)
 
 
 def by_status(status: int) -> Verdict:

@@ -1,0 +1,89 @@
+from decimal import Decimal
+
+import pytest
+
+from limner_shared.calls import Size, Usage
+from limner_shared.catalogue.pricing import ceiling, charge, estimate
+from tests.providers.kit import CATALOGUED, PHOTO, draw, model_for, read, reader_for
+
+
+@pytest.mark.parametrize(("kind", "model_id"), CATALOGUED)
+def test_no_estimate_is_zero_or_above_its_ceiling(kind, model_id):
+    model = model_for(kind, id=model_id)
+    calls = [draw(model, size=preset.model_dump(), references=(PHOTO,)) for preset in model.sizes.presets]
+    for call in calls or [read()]:
+        usual, most = estimate(model, call), ceiling(model, call)
+        assert (usual, most) == (None, None) or 0 < usual <= most
+
+
+def test_only_delivered_images_are_charged():
+    model = model_for("minimax")
+    call = draw(model, n=9)
+
+    assert estimate(model, call) == ceiling(model, call) == Decimal("0.0315")
+    assert charge(model, call, Usage(images=2)) == Decimal("0.007")
+
+
+@pytest.mark.parametrize(("side", "references", "price"), [(1024, 0, "0.30"), (2048, 1, "0.60"), (2048, 3, "0.64")])
+def test_size_tiers_and_input_images_are_priced(side, references, price):
+    model = model_for("ark", id="doubao-seedream-5-0-pro-260628")
+    call = draw(model, size=Size(width=side, height=side), references=(PHOTO,) * references)
+
+    assert ceiling(model, call) == charge(model, call, Usage(images=1)) == Decimal(price)
+
+
+def test_openai_is_charged_by_each_kind_of_token():
+    model = model_for("openai")
+    usage = Usage(images=1, input_tokens=1100, input_image_tokens=1000, output_tokens=2000)
+
+    assert charge(model, draw(model), usage) == Decimal("0.0685")
+    assert charge(model, draw(model), Usage(images=1)) is None
+
+
+def test_the_ceiling_follows_quality_and_assumes_the_best_when_none_is_known():
+    model = model_for("openai", id="gpt-image-2.6-flare")
+    low, best, auto = (ceiling(model, draw(model, extra={"quality": name})) for name in ("low", "max", "auto"))
+    cheap = model_for("openai", id="gpt-image-2.6-flare", default_extra={"quality": "low"})
+
+    assert low < best == auto == ceiling(model, draw(model))
+    assert ceiling(cheap, draw(cheap)) == low
+
+
+def test_gemini_is_estimated_by_the_image_and_charged_for_thinking_too():
+    model = model_for("gemini")
+    usage = Usage(images=1, input_tokens=10, output_tokens=1200, output_image_tokens=1120)
+
+    assert estimate(model, draw(model)) == charge(model, draw(model), Usage(images=1)) == Decimal("0.0336")
+    assert charge(model, draw(model), usage) == Decimal("0.034215")
+
+
+@pytest.mark.parametrize("kind", ["openai", "gemini", "fal"])
+def test_an_operators_price_for_an_image_is_the_whole_price(kind):
+    model = model_for(kind, price_per_image="0.5")
+    usage = Usage(images=1, input_tokens=10, output_tokens=1000, billable_units="3")
+
+    assert ceiling(model, draw(model)) == charge(model, draw(model), usage) == Decimal("0.5")
+
+
+def test_megapixels_are_rounded_up_unless_the_provider_counted_them():
+    model = model_for("fal")
+    call = draw(model, size=Size(width=1280, height=1024))
+
+    assert charge(model, call, Usage(images=1)) == Decimal("0.006")
+    assert charge(model, call, Usage(images=1, billable_units="1.25")) == Decimal("0.00375")
+
+
+def test_reading_reserves_every_token_that_it_could_use():
+    model, call = reader_for("openai"), read(prompt="字" * 1000, max_tokens=4000)
+    worst = Usage(input_tokens=3000 + model.max_tokens_per_input_image, output_tokens=4000)
+
+    assert charge(model, call, worst) <= ceiling(model, call)
+    assert charge(model, call, Usage()) is None
+
+
+def test_an_unknown_price_is_not_zero_and_a_price_of_zero_is():
+    unpriced, free = model_for("comfyui"), model_for("comfyui", currency="USD", price_per_image="0")
+    call = draw(free)
+
+    assert estimate(unpriced, call) is ceiling(unpriced, call) is charge(unpriced, call, Usage(images=1)) is None
+    assert estimate(free, call) == ceiling(free, call) == charge(free, call, Usage(images=1)) == 0

@@ -1,0 +1,204 @@
+"""What is particular to each vendor's requests and answers."""
+
+import base64
+import io
+import json
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from limner_shared.calls import Size
+from limner_shared.config.schema import ProviderConfig
+from limner_workers.providers import needs_key
+from tests.providers.kit import (
+    PHOTO,
+    SERVERS,
+    WORKFLOW,
+    WORKFLOW_FIELDS,
+    draw,
+    failure,
+    finish,
+    model_for,
+    order,
+    read,
+    reader_for,
+)
+
+readers = pytest.mark.parametrize("vendor", ["ark", "openai", *SERVERS])
+OPEN_SCHEMA = {"type": "object", "properties": {"total": {"type": "integer"}}, "required": ["total"]}
+
+
+async def sent_body(sim, adapter, model, **fields):
+    await finish(adapter, order(model, draw(model, **fields)))
+    return [request.body for request in sim.requests if request.method == "POST"][-1]
+
+
+async def test_ark_gets_top_level_fields_no_count_and_no_watermark(sim, connect):
+    body = await sent_body(sim, connect("ark"), model_for("ark"), references=(PHOTO, PHOTO), extra={"note": 1})
+
+    assert [url[:22] for url in body.pop("image")] == ["data:image/png;base64,"] * 2
+    assert body == {
+        "model": "doubao-seedream-4-0-250828",
+        "prompt": "a red kite",
+        "size": "2048x2048",
+        "response_format": "url",
+        "watermark": False,
+        "note": 1,
+    }
+
+
+async def test_minimax_gets_a_ratio_or_sides_and_never_both(sim, connect):
+    adapter, model = connect("minimax", sim.base_url("minimax") + "/v1"), model_for("minimax")
+    by_ratio = await sent_body(sim, adapter, model, references=(PHOTO,))
+    by_sides = await sent_body(sim, adapter, model, size=Size(width=1000, height=800))
+
+    assert (by_ratio["aspect_ratio"], by_ratio.get("width")) == ("1:1", None)
+    assert (by_sides.get("aspect_ratio"), by_sides["width"], by_sides["height"]) == (None, 1000, 800)
+    assert by_ratio["subject_reference"][0].keys() == {"type", "image_file"}
+
+
+async def test_gemini_drafts_are_skipped_and_thinking_is_counted(script, connect):
+    def part(data, **more):
+        return {"inlineData": {"data": base64.b64encode(data).decode()}, **more}
+
+    counts = {"promptTokenCount": 9, "candidatesTokenCount": 1120, "thoughtsTokenCount": 80}
+    parts = [part(b"draft", thought=True), {"text": "Here"}, part(b"final")]
+    script.then(200, {"candidates": [{"content": {"parts": parts}}], "usageMetadata": counts})
+    bought = await finish(connect("gemini", script.url), order(model_for("gemini")))
+
+    assert [await output.inline.read() for output in bought.outputs] == [b"final"]
+    assert (bought.usage.output_tokens, bought.usage.output_image_tokens) == (1200, 1120)
+
+
+async def test_a_hosted_model_gets_its_own_input_names_and_a_white_mask(sim, connect):
+    model = model_for("fal", fields={"reference": "image_url", "mask": "mask_url", "denoise": "strength"})
+    body = await sent_body(sim, connect("fal"), model, references=(PHOTO,), mask=PHOTO, strength=0.7)
+    mask = Image.open(io.BytesIO(base64.b64decode(body["mask_url"].partition(",")[2])))
+
+    assert body["image_url"].startswith("data:image/png")
+    assert body["strength"] == 0.3
+    assert (mask.getpixel((0, 0)), mask.getpixel((PHOTO.width - 1, 0))) == (255, 0)
+
+
+@pytest.fixture
+def restyle(tmp_path):
+    graph = json.loads(Path(WORKFLOW).read_text())
+    graph |= {name: {"class_type": "LoadImage", "inputs": {"image": "saved.png"}} for name in ("ref", "pose")}
+    file = tmp_path / "restyle.json"
+    file.write_text(json.dumps(graph), encoding="utf-8-sig")
+    fields = WORKFLOW_FIELDS | {"reference": "ref.image", "pose": "pose.image", "denoise": "run.denoise"}
+    return model_for("comfyui", workflow=str(file), fields=fields)
+
+
+async def test_a_workflow_is_filled_by_its_named_inputs(restyle, sim, connect):
+    parts = {"references": (PHOTO,), "pose": PHOTO, "strength": 0.75, "seed": 7, "extra": {"negative_prompt": "blur"}}
+    graph = (await sent_body(sim, connect("comfyui"), restyle, **parts))["prompt"]
+    inputs = {node: graph[node]["inputs"] for node in graph}
+
+    assert (inputs["pos"]["text"], inputs["neg"]["text"]) == ("a red kite", "blur")
+    assert (inputs["run"]["seed"], inputs["run"]["denoise"], inputs["lat"]["width"]) == (7, 0.25, 1024)
+    assert inputs["ref"]["image"].startswith("limner-")
+    assert inputs["pose"]["image"].startswith("limner-")
+
+
+async def test_a_workflow_never_runs_on_the_image_that_it_was_saved_with(restyle, sim, connect):
+    error = await failure(connect("comfyui"), order(restyle, draw(restyle, references=(PHOTO,))))
+
+    assert (error.code, error.outcome, sim.books().submissions) == ("invalid_params", "not_sent", 0)
+    assert "pose" in error.message
+
+
+async def test_the_same_prompt_twice_is_not_served_from_the_comfyui_cache(connect):
+    adapter, sent = connect("comfyui"), order(model_for("comfyui"))
+    [first], [second] = (await finish(adapter, sent)).outputs, (await finish(adapter, sent)).outputs
+
+    assert first.seed != second.seed
+    assert first.url != second.url
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (None, "cannot read"),
+        ("{", "not JSON"),
+        ('{"nodes": [], "links": []}', "Export (API)"),
+        ('{"pos": {"class_type": "X", "inputs": {"txt": ""}}}', "did you mean 'pos.txt'"),
+    ],
+)
+async def test_a_bad_workflow_file_is_named_before_anything_is_sent(text, cause, tmp_path, connect):
+    file = tmp_path / "workflow.json"
+    if text:
+        file.write_text(text)
+    error = await failure(connect("comfyui"), order(model_for("comfyui", workflow=str(file))))
+
+    assert (error.code, error.outcome) == ("not_configured", "not_sent")
+    assert cause in error.message
+
+
+@readers
+async def test_an_image_is_read_with_its_tokens_counted(vendor, sim, connect):
+    sim.answer("A teal square.")
+    bought = await connect(vendor).send(order(reader_for(vendor), read()))
+
+    assert (bought.text, bought.cut_off) == ("A teal square.", False)
+    assert bought.usage.input_tokens > 0 < bought.usage.output_tokens
+    assert sim.requests[0].body["max_completion_tokens" if vendor == "openai" else "max_tokens"] == 500
+
+
+@readers
+@pytest.mark.parametrize("closed", [True, False])
+async def test_a_schema_is_sent_in_the_form_that_the_server_takes(vendor, closed, sim, connect):
+    schema = OPEN_SCHEMA | ({"additionalProperties": False} if closed else {})
+    bought = await connect(vendor).send(order(reader_for(vendor), read(json_schema=schema)))
+    body = sim.requests[0].body
+
+    assert isinstance(json.loads(bought.text), dict)
+    if vendor == "dashscope":
+        assert body["response_format"] == {"type": "json_object"}
+        assert '"total"' in body["messages"][0]["content"][-1]["text"]
+    else:
+        assert body["response_format"]["json_schema"] == {"name": "answer", "strict": closed, "schema": schema}
+
+
+@readers
+async def test_a_cut_off_answer_is_marked_and_a_refusal_is_billed(vendor, sim, connect):
+    adapter, sent = connect(vendor), order(reader_for(vendor), read())
+    sim.fail("cut_off")
+    assert (await adapter.send(sent)).cut_off
+    sim.fail("refusal")
+    error = await failure(adapter, sent)
+
+    assert (error.code, error.outcome) == ("content_safety", "bought")
+    assert error.usage.input_tokens > 0
+
+
+async def test_reasoning_that_leaves_no_answer_names_the_fix(script, connect):
+    script.then(200, {"choices": [{"finish_reason": "length", "message": {"content": "", "reasoning": "Hmm"}}]})
+    error = await failure(connect("ollama", script.url), order(reader_for("ollama"), read()))
+
+    assert error.outcome == "bought"
+    assert "max_output_tokens" in error.message
+
+
+async def test_calls_go_through_the_configured_proxy(script, sim, connect):
+    script.then(200, {"data": [{"url": "https://files.example/a.png"}]})
+    await connect("ark", proxy=script.url).send(order(model_for("ark")))
+
+    assert script.requests[0].raw_path.startswith(sim.url)
+    assert sim.requests == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "needed"),
+    [
+        ({"kind": "ark", "base_url": "http://127.0.0.1"}, True),
+        ({"kind": "openai", "base_url": "https://api.openai.com/v1"}, True),
+        ({"kind": "openai", "base_url": "https://api.minimax.io/v1"}, True),
+        ({"kind": "openai", "base_url": "http://127.0.0.1/v1"}, False),
+        ({"kind": "comfyui", "base_url": "http://127.0.0.1"}, False),
+        ({"kind": "comfyui", "base_url": "http://127.0.0.1", "api_key_env": "PROXY_KEY"}, True),
+    ],
+)
+def test_only_a_server_of_your_own_needs_no_key(settings, needed):
+    assert needs_key(ProviderConfig(**settings)) is needed
