@@ -1,0 +1,45 @@
+"""Sessions and sign-in links. Redis maps each token's hash to a key's id, so revoking the key ends them all."""
+
+import secrets
+
+from limner.keys import Caller, find_caller, key_id
+from limner_shared.store.link import Link
+
+SESSION_S = 7 * 86_400
+LINK_S = 15 * 60
+
+
+async def one_time_link(link: Link, public_url: str, key: str) -> str:
+    """Signs in the first browser that opens it, within 15 minutes, as the holder of `key`."""
+    token = await _issue(link, "link", key_id(key), LINK_S)
+    return f"{public_url.rstrip('/')}/console/enter?token={token}"
+
+
+async def redeem_link(link: Link, token: str) -> Caller | None:
+    return await _holder(link, await link.call("GETDEL", _place("link", token)))
+
+
+async def open_session(link: Link, caller: Caller) -> str:
+    return await _issue(link, "session", caller.id, SESSION_S)
+
+
+async def session_caller(link: Link, token: str) -> Caller | None:
+    return await _holder(link, await link.call("GET", _place("session", token)))
+
+
+async def close_session(link: Link, token: str) -> None:
+    await link.call("DEL", _place("session", token))
+
+
+async def _issue(link: Link, kind: str, caller_id: str, lifetime_s: int) -> str:
+    token = secrets.token_urlsafe(32)
+    await link.call("SET", _place(kind, token), caller_id, "EX", lifetime_s)
+    return token
+
+
+async def _holder(link: Link, caller_id: bytes | None) -> Caller | None:
+    return await find_caller(link, caller_id.decode()) if caller_id else None
+
+
+def _place(kind: str, token: str) -> str:
+    return f"limner:console:{kind}:{key_id(token)}"
