@@ -121,7 +121,7 @@ class Draft:
     async def _answer(self, tool: LibraryTool[Any]) -> Result:
         result = await tool.answer(self._params, self._backend.library(self._tenant, self._request.owner))
         # Neither image bytes nor a signed URL may reach Redis or the event.
-        self._params = self._params.model_copy(update=dict.fromkeys(self._images, result.images[0].id))
+        self._params = self._params.model_copy(update={name: result.images[0].id for name in self._images})
         return result.model_copy(update={"images": [image.model_copy(update={"url": None}) for image in result.images]})
 
     def _stored_params(self) -> dict[str, Any]:
