@@ -1,1 +1,20 @@
-def mcp() -> None: ...
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limner.cli.common import Tenant, run_with_producer
+
+
+def mcp(
+    tenant: Tenant = "default",
+    allow_folder: Annotated[
+        Path | None, typer.Option(help="Let the model name image files in this folder. Otherwise no file is read.")
+    ] = None,
+) -> None:
+    """Serve the tools over MCP on stdin and stdout."""
+    from limner.mcp.stdio import serve_stdio
+    from limner_shared.logs import configure_logs
+
+    configure_logs()
+    run_with_producer(lambda producer: serve_stdio(producer, tenant, allow_folder))

@@ -1,1 +1,73 @@
-def webhooks() -> None: ...
+"""`limner webhooks`: inspect and resend webhooks, and manage the secret that signs them."""
+
+import re
+from typing import Annotated, Literal
+
+import typer
+
+from limner.cli.common import print_json, run_with_backend
+
+app = typer.Typer(help="Inspect and resend webhooks, and manage their secret.", no_args_is_help=True)
+
+
+def _well_named(tenant: str) -> str:
+    from limner_shared.values import NAME_PATTERN
+
+    if not re.fullmatch(NAME_PATTERN, tenant):
+        raise typer.BadParameter("a tenant's name has up to 64 letters, digits, dots, dashes and underscores")
+    return tenant
+
+
+Tenant = Annotated[str, typer.Option(help="The tenant whose webhooks these are.", callback=_well_named)]
+Id = Annotated[str, typer.Argument(help="The webhook's id, or its job's.")]
+
+
+@app.command("list")
+def list_(
+    tenant: Tenant = "default",
+    status: Annotated[Literal["pending", "delivered", "failed"] | None, typer.Option(help="Only these.")] = None,
+    limit: Annotated[int, typer.Option(help="The most webhooks to print.")] = 50,
+    cursor: Annotated[str | None, typer.Option(help="The next_cursor of the page before.")] = None,
+) -> None:
+    """List webhooks, newest first."""
+    from limner_shared.store import webhooks
+
+    page = run_with_backend(
+        lambda backend: webhooks.page(backend.link, tenant, status=status, cursor=cursor, limit=limit)
+    )
+    print_json(page.model_dump(exclude={"webhooks": {"__all__": {"event"}}}))
+
+
+@app.command()
+def show(id: Id, tenant: Tenant = "default") -> None:
+    """Show a webhook with its attempts and its event."""
+    from limner_shared.store import webhooks
+
+    print_json(run_with_backend(lambda backend: webhooks.get(backend.link, tenant, id)))
+
+
+@app.command()
+def resend(id: Id, tenant: Tenant = "default") -> None:
+    """Send a webhook again now, under the same id."""
+    from limner_shared.store import webhooks
+
+    print_json(run_with_backend(lambda backend: webhooks.resend(backend.link, tenant, id)))
+
+
+@app.command()
+def secret(tenant: Tenant = "default") -> None:
+    """Print the current signing secret, and nothing else."""
+    from limner_shared.store import webhooks
+
+    print(run_with_backend(lambda backend: webhooks.signing_secrets(backend.link, tenant))[0])
+
+
+@app.command()
+def rotate(
+    tenant: Tenant = "default",
+    overlap_hours: Annotated[float, typer.Option(min=0, help="How long the old secret signs too.")] = 24,
+) -> None:
+    """Make a new signing secret, and print it."""
+    from limner_shared.store import webhooks
+
+    print(run_with_backend(lambda backend: webhooks.rotate_secret(backend.link, tenant, overlap_hours * 3600))[0])

@@ -1,0 +1,1 @@
+"""The MCP server, over stdio and over the gateway's HTTP."""

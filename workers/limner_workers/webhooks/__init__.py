@@ -1,5 +1,5 @@
-from limner_shared.store.deliveries import Delivery
-from limner_workers.steps.workshop import Workshop
+"""Delivers each finished job's event to its callback URL, as Standard Webhooks lays down."""
 
+from limner_workers.webhooks.sending import deliver_webhook
 
-async def deliver_webhook(workshop: Workshop, delivery: Delivery) -> None: ...
+__all__ = ["deliver_webhook"]

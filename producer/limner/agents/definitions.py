@@ -1,0 +1,83 @@
+"""The tools as a model is told of them."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, Literal
+
+from limner.producer.offers import ToolInfo
+from limner_shared.errors import invalid
+from limner_shared.jobs import Image
+from limner_shared.tools import TOOLS, QueuedTool
+from limner_shared.tools.results import shorten
+
+Form = Literal["openai", "openai_responses", "anthropic"]
+
+_JOB_ID = {
+    "type": "object",
+    "properties": {"id": {"type": "string", "description": "The job's id, exactly as another tool returned it."}},
+    "required": ["id"],
+    "additionalProperties": False,
+}
+GET_JOB = ToolInfo(
+    name="get_job",
+    description=(
+        "Wait for a job that another tool left unfinished, and get its result. It costs nothing; call it again if the "
+        "job is still not finished."
+    ),
+    input_schema=_JOB_ID,
+    ready=True,
+)
+CANCEL_JOB = ToolInfo(
+    name="cancel_job",
+    description="Stop an unfinished job that is no longer wanted. What a provider has begun may still be charged.",
+    input_schema=_JOB_ID,
+    ready=True,
+)
+
+
+def offered(tools: Sequence[ToolInfo], folder: Path | None) -> list[ToolInfo]:
+    """The ready tools in the registry's order, then those that follow up a job."""
+    return [_with_folder(tool, folder) for tool in tools if tool.ready] + [GET_JOB, CANCEL_JOB]
+
+
+def define(tool: ToolInfo, form: Form) -> dict[str, Any]:
+    named, schema = {"name": tool.name, "description": tool.description}, deepcopy(tool.input_schema)
+    match form:
+        case "openai":
+            return {"type": "function", "function": {**named, "parameters": schema}}
+        case "openai_responses":
+            # Strict mode, that API's default, would make every optional parameter required.
+            return {"type": "function", **named, "parameters": schema, "strict": False}
+        case "anthropic":
+            return {**named, "input_schema": schema}
+    raise invalid(f'there is no form {form!r}: use "openai", "openai_responses" or "anthropic"')
+
+
+def attachment_note(images: Sequence[Image], tools: Sequence[ToolInfo]) -> str:
+    if not images:
+        return ""
+    lines = [f"The user attached {'an image' if len(images) == 1 else f'{len(images)} images'}:"]
+    for image in images:
+        # On one line, so that a file's name cannot pass for more of this note.
+        title = f": {shorten(' '.join(image.title.split()), 100)!r}" if image.title else ""
+        lines.append(f"- {image.id} ({image.width}x{image.height}){title}")
+    if usable := [tool.name for tool in tools if tool.ready and _can_work_on(tool, len(images))]:
+        lines.append(f"To work with an image, pass its id to one of these tools: {', '.join(usable)}.")
+    else:
+        lines.append("No tool that reads or edits images is available; say so if the user asks for that.")
+    return "\n".join(lines)
+
+
+def _can_work_on(info: ToolInfo, count: int) -> bool:
+    tool = TOOLS.get(info.name)
+    if not (isinstance(tool, QueuedTool) and tool.image_fields):
+        return False
+    return bool(info.input_schema["properties"][tool.image_fields[0]].get("minItems", 1) <= count)
+
+
+def _with_folder(info: ToolInfo, folder: Path | None) -> ToolInfo:
+    if not (folder and info.name in TOOLS and TOOLS[info.name].image_fields):
+        return info
+    description = f"{info.description} An image may also be the path of a file in {folder}."
+    return info.model_copy(update={"description": description})

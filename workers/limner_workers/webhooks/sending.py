@@ -1,0 +1,78 @@
+"""One attempt at a webhook: sign it, post it, and record what came of it."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from datetime import UTC, datetime
+from typing import cast
+
+import orjson
+import structlog
+from standardwebhooks import Webhook
+
+from limner_shared.backend import Backend
+from limner_shared.errors import LimnerError
+from limner_shared.jobs import Failure
+from limner_shared.store.deliveries import Delivery
+from limner_shared.store.webhooks import HookState, receiver_of, signing_secrets
+from limner_shared.tracing import child_of
+from limner_workers.providers.verdicts import retry_after
+from limner_workers.steps.workshop import Workshop
+from limner_workers.webhooks.policy import Receipt, retry_in
+
+log = structlog.get_logger()
+
+TIMEOUT_S = 15
+
+
+async def deliver_webhook(workshop: Workshop, delivery: Delivery) -> None:
+    if not delivery.granted:
+        await delivery.release({})
+        return
+    number = delivery.granted[0]["number"]
+    resent_after = cast(HookState, delivery.state).get("resent_after")
+    receipt = await _post(workshop.backend, delivery)
+    failure = receipt.failure
+    if not failure and resent_after is None:
+        workshop.timings.add("callback", delivery.route, -delivery.seconds_until(delivery.state["created"]))
+    # Both commands leave in one write.
+    await asyncio.gather(
+        delivery.checkpoint(
+            number,
+            {"outcome": "refused" if failure else "bought"},
+            {"http_status": receipt.http_status, "error": failure and failure.message},
+        ),
+        _release(delivery, receipt, number - (resent_after or 0)),
+    )
+
+
+async def _post(backend: Backend, delivery: Delivery) -> Receipt:
+    event = delivery.fields[b"event"]
+    headers = _headers(delivery.id, event, await signing_secrets(backend.link, delivery.state["tenant"]))
+    try:
+        status, answer = await backend.guard.post(delivery.fields[b"callback"].decode(), event, headers, TIMEOUT_S)
+    except LimnerError as error:
+        return Receipt(failure=Failure.of(error))
+    return Receipt.of_status(status, retry_after(answer))
+
+
+def _headers(id: str, event: bytes, secrets: Sequence[str]) -> dict[str, str]:
+    now, text = datetime.now(UTC), event.decode()
+    return {
+        "content-type": "application/json",
+        "traceparent": child_of(orjson.loads(event)["traceparent"]),
+        "webhook-id": id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(Webhook(secret).sign(id, now, text) for secret in secrets),
+    }
+
+
+def _release(delivery: Delivery, receipt: Receipt, attempts: int) -> Awaitable[bytes]:
+    if not receipt.failure:
+        return delivery.release({"status": "succeeded"})
+    delay_s = retry_in(receipt, attempts, delivery.seconds_until(delivery.state["deadline"]))
+    receiver, reason = receiver_of(delivery.fields[b"callback"].decode()), receipt.failure.message
+    if delay_s is None:
+        log.warning("webhook_given_up", receiver=receiver, attempt=attempts, reason=reason)
+        return delivery.release({"status": "failed"}, failure=receipt.failure)
+    log.info("webhook_deferred", receiver=receiver, attempt=attempts, reason=reason, retry_in_s=round(delay_s, 1))
+    return delivery.release({"delay_ms": int(delay_s * 1000), "note": reason})
