@@ -95,6 +95,10 @@ async def find_by_key(link: Link, tenant: str, idempotency_key: str, fingerprint
     return (await get_many(link, [job_id]))[0] if known == fingerprint else None
 
 
+async def key_is_used(link: Link, tenant: str, idempotency_key: str) -> bool:
+    return bool(await link.call("EXISTS", _key(tenant, idempotency_key)))
+
+
 async def get_many(link: Link, job_ids: Sequence[str]) -> list[Job | None]:
     replies = await link.start("get", job_ids) if job_ids else []
     return [present(reply[0], fields_of(reply[1])) if reply else None for reply in replies]
