@@ -22,7 +22,8 @@ WAIT_S = 45
 PROGRESS_EVERY_S = 2
 
 Arguments = Mapping[str, Any] | str | bytes | None
-Progress = Callable[[Job], Awaitable[None]]
+# Hears how the job stands, and answers whether to go on waiting.
+Progress = Callable[[Job], Awaitable[bool]]
 
 
 class Jobs(Protocol):
@@ -89,8 +90,8 @@ class Dispatcher:
     async def _wait(self, job: Job, wait_s: float, on_progress: Progress | None) -> Job:
         deadline = time.monotonic() + wait_s
         while not job.finished and not job.held_for and (left_s := deadline - time.monotonic()) > 0:
-            if on_progress:
-                await on_progress(job)
+            if on_progress and not await on_progress(job):
+                break
             try:
                 job = await self._jobs.wait(job.id, min(left_s, PROGRESS_EVERY_S) if on_progress else left_s)
             except StillWaiting as waiting:

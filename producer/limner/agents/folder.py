@@ -8,6 +8,7 @@ from limner.client import AsyncClient
 from limner.producer import JobRequest
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.tools import find_tool
+from limner_shared.tools.fields import MAX_IMAGES
 
 _MAX_PATH = 4096
 
@@ -25,8 +26,10 @@ class Folder:
         params = tool.normalise(request.params)
         for name in params.keys() & set(tool.image_fields):
             given = params[name]
-            references = [await self._reference(each, request.owner) for each in _listed(given)]
-            params[name] = references if isinstance(given, list) else references[0]
+            if not isinstance(given, list):
+                params[name] = await self._reference(given, request.owner)
+            elif len(given) <= MAX_IMAGES:  # The tool refuses more, so they are not worth uploading.
+                params[name] = [await self._reference(each, request.owner) for each in given]
         return request.model_copy(update={"params": params})
 
     async def _reference(self, image: object, owner: str | None) -> object:
@@ -46,7 +49,3 @@ class Folder:
             if not os.path.isabs(text):
                 return None
         raise invalid(f"{text[:200]!r} is not a file in {self.path}, the only folder that may be read")
-
-
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]

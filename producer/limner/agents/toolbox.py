@@ -2,10 +2,12 @@
 
 import asyncio
 import hashlib
-import json
 import os
 from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
 from typing import Any, TypeVar, Unpack
+
+import orjson
 
 from limner.agents.definitions import Form, attachment_note, define, offered
 from limner.agents.dispatch import WAIT_S, Arguments, Dispatcher, parse_arguments
@@ -64,10 +66,10 @@ class AsyncToolbox:
         options = self._options | options
         try:
             params = parse_arguments(arguments)
+            if call_id and not options.get("idempotency_key"):
+                options["idempotency_key"] = _key(call_id, options.get("owner"), name, params)
         except LimnerError as error:
             return Reply.of_refusal(error)
-        if call_id and not options.get("idempotency_key"):
-            options["idempotency_key"] = _key(call_id, options.get("owner"), name, params)
         reply = await self._dispatcher.call(name, params, options, self._wait_s)
         return await self._with_bytes(reply) if with_bytes else reply
 
@@ -98,7 +100,7 @@ class Toolbox:
         if not isinstance(client, Client):
             raise invalid("Toolbox takes a Client; for an AsyncClient, use AsyncToolbox")
         self._client = client
-        self._open = lambda inner: AsyncToolbox(inner, wait_s=wait_s, folder=folder, **options)
+        self._open = partial(AsyncToolbox, wait_s=wait_s, folder=folder, **options)
         # So that a wrong folder is named now.
         self._open(client._session().client)
 
@@ -129,4 +131,7 @@ class Toolbox:
 
 def _key(*call: object) -> str:
     """Covers the whole call, since some models number their calls afresh in each conversation."""
-    return f"call:{hashlib.sha256(json.dumps(call, sort_keys=True, default=str).encode()).hexdigest()}"
+    try:
+        return f"call:{hashlib.sha256(orjson.dumps(call, option=orjson.OPT_SORT_KEYS)).hexdigest()}"
+    except TypeError as error:
+        raise invalid(f"the arguments are not valid JSON ({error})") from None

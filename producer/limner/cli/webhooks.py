@@ -32,10 +32,10 @@ def list_(
     """List webhooks, newest first."""
     from limner_shared.store import webhooks
 
-    page = run_with_backend(
+    found, next_cursor = run_with_backend(
         lambda backend: webhooks.page(backend.link, tenant, status=status, cursor=cursor, limit=limit)
     )
-    print_json(page.model_dump(exclude={"webhooks": {"__all__": {"event"}}}))
+    print_json({"items": [each.model_dump(exclude={"event"}) for each in found], "next_cursor": next_cursor})
 
 
 @app.command()

@@ -1,26 +1,27 @@
-"""/v1/webhooks: inspect and resend a tenant's webhooks, and manage the secret that signs them."""
+"""Routes to inspect and resend a tenant's webhooks, and to manage the secret that signs them."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Query
 from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
 
-from limner.gateway.access import caller_of, producer_of
-from limner.keys import Caller
+from limner.gateway.access import producer_of
+from limner.gateway.bodies import Body
+from limner.gateway.document import takes
+from limner.gateway.routing import KeyedRoute, Page, respond, tenant_of
 from limner_shared.store import webhooks
 from limner_shared.store.link import Link
-from limner_shared.store.webhooks import MAX_OVERLAP_S, MAX_PAGE, OVERLAP_S, Webhook, WebhookPage, WebhookStatus
+from limner_shared.store.webhooks import MAX_OVERLAP_S, MAX_PAGE, OVERLAP_S, Webhook, WebhookStatus
+from limner_shared.validation import validate
 from limner_shared.values import Input, Value
 
-router = APIRouter(prefix="/v1/webhooks", tags=["webhooks"])
+router = APIRouter(prefix="/v1/webhooks", route_class=KeyedRoute, tags=["webhooks"])
 
 
-async def _link(request: Request) -> Link:
-    return producer_of(request).backend.link
-
-
-Store = Annotated[Link, Depends(_link)]
-Authorised = Annotated[Caller, Depends(caller_of)]
+class WebhookPage(Page[Webhook]):
+    pass
 
 
 class WebhookSecret(Value):
@@ -32,47 +33,54 @@ class Rotation(Input):
     overlap_s: float = Field(default=OVERLAP_S, ge=0, le=MAX_OVERLAP_S, description="How long the old one signs too.")
 
 
-@router.get("")
+_OPTIONAL_ROTATION = {"requestBody": takes(Rotation)["requestBody"] | {"required": False}}
+
+
+@router.get("", response_model=WebhookPage)
 async def list_webhooks(
-    caller: Authorised,
-    link: Store,
+    request: Request,
     status: WebhookStatus | None = None,
     cursor: str | None = None,
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
-) -> WebhookPage:
+) -> Response:
     """Those of the newest jobs first."""
-    return await webhooks.page(link, caller.tenant, status=status, cursor=cursor, limit=limit)
+    items, next_cursor = await webhooks.page(*_store(request), status=status, cursor=cursor, limit=limit)
+    return respond(WebhookPage(items=items, next_cursor=next_cursor))
 
 
-@router.get("/secret")
-async def get_webhook_secret(caller: Authorised, link: Store, response: Response) -> WebhookSecret:
-    return _reveal(await webhooks.signing_secrets(link, caller.tenant), response)
+@router.get("/secret", response_model=WebhookSecret)
+async def get_webhook_secret(request: Request) -> Response:
+    return _reveal(await webhooks.signing_secrets(*_store(request)))
 
 
-@router.post("/secret/rotate")
-async def rotate_webhook_secret(
-    caller: Authorised, link: Store, response: Response, rotation: Rotation | None = None
-) -> WebhookSecret:
+@router.post("/secret/rotate", response_model=WebhookSecret, openapi_extra=_OPTIONAL_ROTATION)
+async def rotate_webhook_secret(request: Request) -> Response:
     """Makes a new secret. Webhooks carry a signature from the old one too, for a day unless told otherwise."""
-    return _reveal(await webhooks.rotate_secret(link, caller.tenant, (rotation or Rotation()).overlap_s), response)
+    has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
+    with Body(request) as body:
+        rotation = validate(Rotation, await body.json() if has_body else {}, "rotation")
+    return _reveal(await webhooks.rotate_secret(*_store(request), rotation.overlap_s))
 
 
-@router.get("/{id}")
-async def get_webhook(caller: Authorised, link: Store, id: str) -> Webhook:
+@router.get("/{id}", response_model=Webhook)
+async def get_webhook(request: Request, id: str) -> Response:
     """By its own id or its job's."""
-    return await webhooks.get(link, caller.tenant, id)
+    return respond(await webhooks.get(*_store(request), id))
 
 
-@router.post("/{id}/resend", status_code=202)
-async def resend_webhook(caller: Authorised, link: Store, id: str) -> Webhook:
+@router.post("/{id}/resend", response_model=Webhook, status_code=202)
+async def resend_webhook(request: Request, id: str) -> Response:
     """Sends it now under the same id, and retries for another day if need be."""
-    return await webhooks.resend(link, caller.tenant, id)
-
-
-def _reveal(secrets: list[str], response: Response) -> WebhookSecret:
-    response.headers["Cache-Control"] = "no-store"
-    return WebhookSecret(secret=secrets[0], previous=secrets[1:])
+    return respond(await webhooks.resend(*_store(request), id), 202)
 
 
 def install(app: FastAPI) -> None:
-    app.include_router(router)
+    app.router.routes.extend(router.routes)
+
+
+def _store(request: Request) -> tuple[Link, str]:
+    return producer_of(request).backend.link, tenant_of(request)
+
+
+def _reveal(secrets: list[str]) -> Response:
+    return respond(WebhookSecret(secret=secrets[0], previous=secrets[1:]), headers={"cache-control": "no-store"})

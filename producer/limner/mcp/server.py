@@ -1,6 +1,7 @@
 """One tenant's tools as an MCP server, whichever transport carries it."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -50,7 +51,10 @@ class _TenantJobs:
         return await self.producer.cancel(self.tenant, job_id)
 
 
-def build_server(producer: Producer, tenant: str, folder: Folder | None = None) -> Server[Any]:
+def build_server(
+    producer: Producer, tenant: str, *, folder: Folder | None = None, stopping: Callable[[], bool] = lambda: False
+) -> Server[Any]:
+    """Once the process is `stopping`, calls that wait return their job's id."""
     dispatcher = Dispatcher(_TenantJobs(producer, tenant), folder)
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
@@ -67,8 +71,9 @@ def build_server(producer: Producer, tenant: str, folder: Folder | None = None) 
             return result_of(Reply.of_refusal(error))
         steps = itertools.count(1)
 
-        async def report(job: Job) -> None:
+        async def report(job: Job) -> bool:
             await context.session.report_progress(next(steps), message=standing(job))
+            return not stopping()
 
         for_job = options.model_dump(exclude={"wait_s", "preview"}) | {"traceparent": _traceparent(context)}
         reply = await dispatcher.call(call.name, params, for_job, options.wait_s, report)

@@ -1,25 +1,39 @@
 """Answers one MCP request over HTTP. Nothing outlives it, so any gateway can take the next."""
 
+import orjson
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.types import Receive, Scope, Send
+from starlette.requests import Request
+from starlette.types import Message, Receive, Send
 from yarl import URL
 
+from limner.gateway.access import producer_of
+from limner.gateway.bodies import Body
+from limner.gateway.limits import MAX_BODY_BYTES
 from limner.mcp.server import build_server
-from limner.producer import Producer
-from limner_shared.imaging.rules import MAX_BYTES
-
-# The largest image as a data: URL, and the rest of the call.
-MAX_BODY_BYTES = MAX_BYTES * 3 // 2
 
 
-async def answer(producer: Producer, tenant: str, scope: Scope, receive: Receive, send: Send) -> None:
+async def answer(request: Request, tenant: str, send: Send) -> None:
+    producer = producer_of(request)
+    server = build_server(producer, tenant, stopping=lambda: request.app.state.lingerers.stopping)
     # A gateway goes by many names behind a proxy, and a page that rebinds one still has no API key.
     security = TransportSecuritySettings(
         validate_host=False, allowed_origins=[str(URL(producer.config.gateway.public_url).origin())]
     )
     manager = StreamableHTTPSessionManager(
-        build_server(producer, tenant), stateless=True, security_settings=security, max_request_body_size=MAX_BODY_BYTES
+        server, stateless=True, security_settings=security, max_request_body_size=MAX_BODY_BYTES
     )
-    async with manager.run():
-        await manager.handle_request(scope, receive, send)
+    with Body(request) as body:
+        # Read here first, so that the gateway's limits on size, nesting and memory hold for MCP too.
+        receive = _replaying(orjson.dumps(await body.json()), request.receive)
+        async with manager.run():
+            await manager.handle_request(request.scope, receive, send)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay

@@ -54,11 +54,6 @@ class Webhook(Value):
     event: dict[str, Any]
 
 
-class WebhookPage(Value):
-    webhooks: list[Webhook]
-    next_cursor: str | None
-
-
 async def signing_secrets(link: Link, tenant: str) -> list[str]:
     """The current secret, made on first use, then any that still sign after a rotation."""
     return await _secrets(link, tenant)
@@ -82,8 +77,8 @@ async def get(link: Link, tenant: str, id: str) -> Webhook:
 
 async def page(
     link: Link, tenant: str, *, status: WebhookStatus | None = None, cursor: str | None = None, limit: int = 50
-) -> WebhookPage:
-    """Those of the newest jobs first."""
+) -> tuple[list[Webhook], str | None]:
+    """Those of the newest jobs first, and the next page's cursor."""
     if not 1 <= limit <= MAX_PAGE:
         raise invalid(f"limit must be from 1 to {MAX_PAGE}")
     if cursor and not _ID.fullmatch(cursor):
@@ -91,7 +86,7 @@ async def page(
     shelves = [_SHELVES[status]] if status else list(_SHELVES.values())
     ids = await newest_ids(link, [tenant], shelves, cursor, limit + 1, "hooks")
     next_cursor = ids[limit - 1] if len(ids) > limit else None
-    return WebhookPage(webhooks=await _get_many(link, tenant, ids[:limit]), next_cursor=next_cursor)
+    return await _get_many(link, tenant, ids[:limit]), next_cursor
 
 
 async def resend(link: Link, tenant: str, id: str) -> Webhook:

@@ -1,0 +1,23 @@
+--uses: clock record lanes ending
+-- Sends a tenant's webhook now, under the same id, with a new day of retries. One that is in flight is not sent twice.
+local MAX_EARLIER_ROWS = 50
+
+local hook = load(args.id)
+if not hook or hook.tenant ~= args.tenant or hook.resend == args.token then return 0 end
+
+if hook.finished then
+  call('ZREM', index_key(hook, hook.status), hook.id)
+  call('HDEL', job_key(hook.id), 'error')
+  hook.status, hook.finished = 'running', nil
+end
+while #hook.rows > MAX_EARLIER_ROWS do
+  call('HDEL', job_key(hook.id), 'row:' .. table.remove(hook.rows, 1).number)
+end
+hook.resend, hook.resent_after, hook.deadline = args.token, hook.last_row, now + HOOK_DEADLINE_MS
+enrol(hook)
+if hook.place ~= 'leases' then
+  unplace(hook)
+  place(hook)
+end
+save(hook)
+return 1

@@ -1,0 +1,208 @@
+"""The SDK's own client, against `limner mcp` and the gateway's /mcp."""
+
+import base64
+import io
+import os
+import signal
+import socket
+import sys
+from contextlib import asynccontextmanager
+
+import httpx
+import httpx2
+import jsonschema
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+from PIL import Image
+
+from limner.dev.services import free_port
+from limner_shared.tools import TOOLS
+from tests.gateway_support import api_key, serve
+from tests.support import KITE, picture
+
+
+def over_stdio(stack, *arguments):
+    command = ["-m", "limner", "mcp", *arguments]
+    return Client(StdioServerParameters(command=sys.executable, args=command, env=os.environ | stack.env))
+
+
+@asynccontextmanager
+async def over_http(stack, url, tenant="default", **options):
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {api_key(stack, tenant)}"}, timeout=60) as http,
+        Client(streamable_http_client(f"{url}/mcp", http_client=http), **options) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def url(stack):
+    return serve(stack)
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def text(result):
+    return result.content[0].text
+
+
+def code(result):
+    assert result.is_error
+    return result.structured_content["error"]["code"]
+
+
+def data_url(data):
+    return f"data:image/png;base64,{base64.b64encode(data).decode()}"
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http", "http with a handshake"])
+async def test_a_host_lists_tools_draws_hears_progress_and_gets_a_short_result(stack, url, transport):
+    stack.sim.configure(image_bytes=5_000_000)
+    stack.sim.hold()
+    stack.work()
+    heard = []
+
+    async def on_progress(_progress, _total, message):
+        heard.append(message)
+        stack.sim.release()
+
+    mode = "legacy" if "handshake" in transport else "auto"
+    async with over_stdio(stack) if transport == "stdio" else over_http(stack, url, mode=mode) as mcp:
+        tools = (await mcp.list_tools()).tools
+        assert [tool.name for tool in tools] == [*TOOLS, "get_job", "cancel_job"]
+        for tool in tools:
+            jsonschema.Draft202012Validator.check_schema(tool.input_schema)
+        arguments = KITE | {"idempotency_key": "kite-1", "model": "seedream", "owner": "ann"}
+        jsonschema.validate(arguments, tools[0].input_schema)
+
+        result = await mcp.call_tool("text_to_image", arguments, progress_callback=on_progress)
+        again = await mcp.call_tool("text_to_image", arguments | {"preview": True})
+
+    job, link = result.structured_content, result.content[1]
+    assert not result.is_error
+    assert [block.type for block in result.content] == ["text", "resource_link"]
+    assert len(result.model_dump_json()) < 4000
+    assert job["job_id"] in heard[0]
+    assert job["images"][0]["id"] in text(result)
+    assert (link.uri, link.size) == (job["images"][0]["permalink"], len(httpx.get(job["images"][0]["url"]).content))
+    assert link.size >= 5_000_000
+
+    assert again.structured_content["job_id"] == job["job_id"]
+    assert max(Image.open(io.BytesIO(base64.b64decode(again.content[-1].data))).size) <= 512
+    assert len(stack.events()) == 1
+
+
+async def test_a_call_that_outlasts_its_wait_gives_a_handle_to_follow_or_cancel(stack, url):
+    async with over_http(stack, url) as mcp:
+        kept, dropped = [await mcp.call_tool("text_to_image", KITE | {"waitS": 0.05, "model": ""}) for _ in range(2)]
+        assert not kept.is_error
+        assert kept.structured_content["status"] == "queued"
+        assert kept.structured_content["job_id"] in text(kept)
+
+        cancelled = await mcp.call_tool("cancel_job", {"id": dropped.structured_content["job_id"]})
+        assert (cancelled.is_error, cancelled.structured_content["status"]) == (False, "cancelled")
+        stack.work()
+        finished = await mcp.call_tool("get_job", {"id": kept.structured_content["job_id"]})
+        assert finished.structured_content["status"] == "succeeded"
+
+
+async def test_a_gateway_that_stops_hands_its_waiting_callers_their_job(stack):
+    port = free_port()
+    gateway = stack.spawn("serve", "--port", str(port), ready=lambda: listening(port))
+
+    async def on_progress(*_):
+        if not heard:
+            os.kill(gateway.pid, signal.SIGTERM)
+        heard.append(True)
+
+    heard = []
+    async with over_http(stack, f"http://127.0.0.1:{port}") as mcp:
+        await mcp.list_tools()
+        result = await mcp.call_tool("text_to_image", KITE | {"wait_s": 300}, progress_callback=on_progress)
+    assert stack.client().get(result.structured_content["job_id"]).status == "queued"
+
+
+async def test_failures_are_tool_errors_and_a_tool_that_is_off_is_not_listed(stack):
+    stack.configure(tools={"cover": {"enabled": False}})
+    url = serve(stack)
+    stack.work()
+    stack.sim.fail("safety")
+    async with over_http(stack, url) as mcp:
+        assert "cover" not in [tool.name for tool in (await mcp.list_tools()).tools]
+        assert code(await mcp.call_tool("cover", {"title": "Kites"})) == "not_configured"
+        assert code(await mcp.call_tool("text_to_image", KITE)) == "content_safety"
+        assert code(await mcp.call_tool("text_to_image", KITE | {"wait_s": 9999})) == "invalid_params"
+        assert "did you mean 'describe'" in text(await mcp.call_tool("describ"))
+
+
+async def test_no_tool_reaches_another_tenants_jobs_or_images(stack, url):
+    stack.work()
+    async with over_http(stack, url, "blog") as blog, over_http(stack, url, "shop") as shop:
+        drawn = (await blog.call_tool("text_to_image", KITE | {"idempotency_key": "one"})).structured_content
+        job, image = drawn["job_id"], drawn["images"][0]["id"]
+        calls = {
+            "get_job": {"id": job},
+            "cancel_job": {"id": job},
+            "show_image": {"id": image},
+            "upload_image": {"image": image},
+            "describe": {"image": image},
+            "extract": {"image": image, "schema": {"type": "object"}},
+            "compare": {"images": [image, image]},
+            "stitch": {"images": [image, image]},
+            "image_to_image": KITE | {"reference_images": [image]},
+        }
+        for name, arguments in calls.items():
+            assert code(await shop.call_tool(name, arguments)) == "not_found", name
+        assert image in text(await blog.call_tool("find_images"))
+        assert image not in text(await shop.call_tool("find_images"))
+        own = await shop.call_tool("text_to_image", KITE | {"idempotency_key": "one"})
+        assert own.structured_content["job_id"] != job
+
+
+async def test_http_reads_no_local_path_but_takes_a_large_data_url(stack, url, backend):
+    file = stack.folder / "private.png"
+    Image.frombytes("RGB", (1300, 1300), os.urandom(1300 * 1300 * 3)).save(file, compress_level=0)
+    async with over_http(stack, url) as mcp:
+        assert "never read" in text(await mcp.call_tool("upload_image", {"image": str(file)}))
+        stored = await mcp.call_tool("upload_image", {"image": data_url(file.read_bytes()), "preview": True})
+
+    assert stored.content[1].size == file.stat().st_size > 5_000_000
+    assert Image.open(io.BytesIO(base64.b64decode(stored.content[2].data))).size == (512, 512)
+
+
+async def test_stdio_reads_files_only_in_an_allowed_folder_and_acts_as_its_tenant(stack, backend):
+    allowed = stack.folder / "allowed"
+    allowed.mkdir()
+    for file in (allowed / "kite.png", stack.folder / "private.png"):
+        file.write_bytes(picture())
+
+    async with over_stdio(stack, "--tenant", "blog", "--allow-folder", str(allowed)) as mcp:
+        assert code(await mcp.call_tool("upload_image", {"image": "../private.png"})) == "invalid_params"
+        (image,) = (await mcp.call_tool("upload_image", {"image": "kite.png"})).structured_content["images"]
+    assert stack.client(tenant="blog").download(image["id"]) == picture()
+
+    async with over_stdio(stack, "--tenant", "shop") as mcp:
+        assert "never read" in text(await mcp.call_tool("upload_image", {"image": str(allowed / "kite.png")}))
+        assert code(await mcp.call_tool("show_image", {"id": image["id"]})) == "not_found"
+
+
+async def test_the_hosts_trace_goes_on_in_the_job(stack, url):
+    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+    async with over_http(stack, url) as mcp:
+        await mcp.call_tool("find_images", meta={"traceparent": f"00-{trace}-00f067aa0ba902b7-01"})
+    assert stack.events()[0]["data"]["trace_id"] == trace
+
+
+def test_http_needs_a_key_and_refuses_other_sites_pages(stack, url):
+    def post(**headers):
+        ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        return httpx.post(f"{url}/mcp", json=ping, headers={"Accept": "application/json, text/event-stream", **headers})
+
+    key = f"Bearer {api_key(stack)}"
+    assert post().status_code == post(Authorization="Bearer lmn_wrong").status_code == 401
+    assert post(Authorization=key, Origin="https://other.example").status_code == 403
+    assert post(Authorization=key, Origin=url).status_code == 200
