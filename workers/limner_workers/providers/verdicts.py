@@ -78,13 +78,16 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def quota_hint(headers: Mapping[str, str], unit: str = "requests") -> QuotaHint | None:
-    """Reads OpenAI's rate-limit headers, whose limits are by the minute. `unit` is what the model's quota counts."""
+    """Reads rate-limit headers in OpenAI's form. `unit` is what the model's quota counts."""
     if "x-ratelimit-limit-requests" not in headers and "x-ratelimit-limit-images" not in headers:
         return None
-    limit = headers.get(f"x-ratelimit-limit-{unit}") or headers.get("x-ratelimit-limit-requests", "")
+    unit = unit if f"x-ratelimit-limit-{unit}" in headers else "requests"
+    limit = headers.get(f"x-ratelimit-limit-{unit}", "")
     spent = (name for name in ("requests", "images", "tokens") if headers.get(f"x-ratelimit-remaining-{name}") == "0")
     pause_s = max((seconds(headers.get(f"x-ratelimit-reset-{name}")) or 0 for name in spent), default=0)
-    per_second = int(limit) / 60 if limit.isdecimal() and len(limit) < 12 else 0
+    # OpenAI's limits are by the minute. Where a spent limit is whole again sooner, its window is shorter.
+    reset_s = seconds(headers.get(f"x-ratelimit-reset-{unit}")) if pause_s else None
+    per_second = int(limit) / min(60, reset_s or 60) if limit.isdecimal() and len(limit) < 12 else 0
     return QuotaHint(per_second or None, pause_s or None)
 
 

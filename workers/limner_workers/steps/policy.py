@@ -10,6 +10,7 @@ from limner_shared.store.records import Row
 from limner_workers.providers.base import ProviderError, QuotaHint
 
 OUTAGES: frozenset[Code] = frozenset({"unavailable", "network", "timeout"})
+FIRST_BACKOFF_S = 1.0
 _MAX_BACKOFF_S = 30
 _MAX_PROVIDER_DELAY_S = 86_400
 
@@ -22,7 +23,7 @@ class InputError(ProviderError):
 
 
 def backoff_s(failures: int) -> float:
-    return min(_MAX_BACKOFF_S, 2.0 ** min(failures - 1, 10)) * random.uniform(0.5, 1)
+    return min(_MAX_BACKOFF_S, FIRST_BACKOFF_S * 2.0 ** min(failures - 1, 10)) * random.uniform(0.5, 1)
 
 
 def retry_in_s(error: ProviderError, row: Row, rows: Sequence[Row], provider: ProviderConfig) -> float | None:

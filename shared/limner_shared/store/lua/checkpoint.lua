@@ -28,21 +28,22 @@ elseif args.signal == 'throttle' then
   spared = true
   job.throttles = (job.throttles or 0) + 1
   model.throttles = (model.throttles or 0) + 1
+  -- A late holder's call has lost its place, and counts as an old one.
+  local place, beside = unpack(places and places[limit == account and 1 or 2] or { -1, math.huge })
   pace.throttled(limit, now, {
-    place = places and places[limit == account and 1 or 2] or -1, units = row.units, took_ms = now - row.at,
-    concurrent = args.concurrent, retry_after_ms = args.retry_after_ms, guess = pace.rate(model),
+    place = place, beside = beside, units = row.units, took_ms = now - row.at,
+    concurrent = args.concurrent, retry_after_ms = args.retry_after_ms, guess = pace.rate(model), stated = args.stated_rate,
   })
 elseif args.signal == 'hold' then
   spared = true
   set_hold(limit, args.code, args.message)
 elseif args.signal == 'outage' then
   note_outage(limit, args.code, args.message)
+  job.met_outage = true
   if limit.hold and args.outcome ~= 'unknown' then
-    -- If this job is itself the trouble, another must get the next probe.
-    spared, stand_back = true, probe_interval(limit.hold) + 100
+    spared, stand_back = true, FIRST_PROBE_MS
   end
 end
-limit.stated = args.stated_rate or limit.stated
 if args.pause_ms then pace.pause(limit, now, args.pause_ms) end
 
 if args.outcome then

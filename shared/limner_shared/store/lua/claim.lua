@@ -68,8 +68,9 @@ local function open_row(job, index, delay)
     units = route.units, ceiling = route.ceiling, currency = route.currency, free = route.free, places = {},
   }
   if job.reserve then row.reserve, job.reserve = route.ceiling, job.reserve - route.ceiling end
-  for scope, limit in ipairs({ account, models[route.model] }) do
-    row.places[scope] = pace.take(limit, now, route.units)
+  for _, limit in ipairs({ account, models[route.model] }) do
+    local beside = limit.flight
+    table.insert(row.places, { pace.take(limit, now, route.units), beside })
     local hold = limit.hold
     if hold then
       hold.probes, hold.probing = hold.probes + 1, true
@@ -131,13 +132,20 @@ local function each_due(kind, most, take)
   end
 end
 
+-- The jobs that opened a breaker may themselves be the trouble, so any other gets the probe before them.
+local function must_stand_back(job)
+  local model = route_of(job).model
+  return job.met_outage and hold_on(pool, model)
+    and call('EXISTS', turns_key(pool, 0, model), turns_key(pool, 1, model), turns_key(pool, 2, model)) > 0
+end
+
 local function take_due()
   each_due('due', args.count + 32, function(job)
     unplace(job)
     if not needs_quota(job) then return deliver(job) end
     local since = job.ready_at
-    place(job)
-    job.ready_at = since
+    place(job, must_stand_back(job) and 1000)
+    if job.place == 'lane' then job.ready_at = since end
     save(job)
   end)
 end

@@ -1,9 +1,13 @@
 --uses: clock pace limits lanes
--- Answers the live state of each pool in args, a map from pool to its configured models. Changes nothing.
-local function limit_view(limit)
+-- Answers the live state of each pool in args.pools, a map from pool to the file's limits. Changes nothing.
+
+-- The file's limits stand in until a worker has reported those that it runs with.
+local function limit_view(limit, declared)
+  if declared then limit.rate, limit.concurrency = limit.rate or declared.rate, limit.concurrency or declared.concurrency end
   local hold = limit.hold
   return {
     declared_rate = pace.declared(limit), learnt_rate = limit.learnt, rate = pace.rate(limit),
+    ramping = limit.ramp and limit.ramp == pace.rate(limit),
     concurrency = pace.concurrency(limit), overridden = (limit.set_rate or limit.set_concurrency) and true,
     in_flight = limit.flight, units_sent = limit.sent, throttles = limit.throttles,
     throttled = limit.full or math.max(limit.pressed_until or 0, limit.pause_until or 0) > now,
@@ -11,13 +15,26 @@ local function limit_view(limit)
   }
 end
 
-local function pool_view(pool, models)
-  local account = limit_of(pool)
-  local view = { name = pool, paused = account.paused, account = limit_view(account), models = {}, workers = live_workers(pool) }
-  for _, model in ipairs(models) do view.models[model] = limit_view(limit_of(pool, model)) end
+local function mean_call_s(pool, model)
+  local prefix, fields = 'provider|' .. pool .. '|' .. model .. '|', {}
+  for bucket = 1, args.buckets do fields[bucket] = prefix .. (bucket - 1) end
+  local calls = 0
+  for _, count in ipairs(call('HMGET', 'limner:timings', unpack(fields))) do calls = calls + (count or 0) end
+  if calls > 0 then return call('HGET', 'limner:timings', prefix .. 'sum') / calls / 1e6 end
+end
+
+local function pool_view(pool, file)
+  local account, unreported = limit_of(pool), call('SISMEMBER', 'limner:pools', pool) == 0
+  local view = { name = pool, paused = account.paused, models = {}, workers = live_workers(pool) }
+  view.account = limit_view(account, unreported and file.account)
+  for model, declared in pairs(file.models) do
+    view.models[model] = limit_view(limit_of(pool, model), unreported and declared)
+    view.models[model].mean_call_s = mean_call_s(pool, model)
+  end
   view.running = call('ZCARD', pool_key('leases', pool))
   view.remote = call('ZCARD', pool_key('polls', pool))
   view.polls_due = call('ZCOUNT', pool_key('polls', pool), '-inf', now)
+  view.retries_due = call('ZCOUNT', pool_key('due', pool), '-inf', now)
   view.ready, view.delayed = 0, 0
   local oldest = now
   for _, kind in ipairs({ 'due', 'suspects' }) do
@@ -41,5 +58,5 @@ local function pool_view(pool, models)
 end
 
 local views = {}
-for pool, models in pairs(args) do views[pool] = pool_view(pool, models) end
+for pool, file in pairs(args.pools) do views[pool] = pool_view(pool, file) end
 return cjson.encode(views)

@@ -4,7 +4,7 @@ local limit = change_limit(args.pool, args.model)
 for name, value in pairs(args.set) do limit[name] = value or nil end
 if args.set.set_rate ~= nil or args.set.set_concurrency ~= nil then
   -- The operator knows better than what was learnt so far.
-  limit.learnt, limit.mark, limit.trial, limit.streak, limit.testing, limit.width = nil, nil, nil, nil, nil, nil
+  pace.forget(limit)
 end
 if args.set.paused == false then
   for _, model in ipairs({ false, unpack(call('SMEMBERS', 'limner:models:' .. args.pool)) }) do

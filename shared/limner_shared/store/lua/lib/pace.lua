@@ -1,7 +1,7 @@
 -- How fast calls may leave under one limit. Pure: it changes only the table that it is given.
 --
--- The rate is the lowest of the declared one, the one that headers state, and the learnt one. With none of them it
--- ramps. A 429 stops everyone; one call then tests the water, and the pause grows until one gets through. Between two
+-- The rate is the lower of the declared one and the learnt one. With neither, it ramps.
+-- A 429 stops everyone; one call then tests the water, and the pause grows until one gets through. Between two
 -- such recoveries the provider took exactly what it allows, whatever the shape of its limit, so that count over that
 -- time is the learnt rate. We resume a little under it and speed up, ever faster, until the next 429.
 local pace = {}
@@ -9,7 +9,7 @@ local pace = {}
 local RAMP_BURST, RAMP_RATE, RAMP_STEP_MS, RAMP_TOP = 8, 16, 200, 65536
 local FORGET_MS, RAMP_FORGET_MS = 600000, 60000
 local BURST_S, MAX_PAUSE_MS, MEMORY = 0.25, 15000, 0.6
-local WINS_TO_WIDEN = 30
+local STRIDE, DIP, WINS_TO_WIDEN = 30, 0.06, 30
 
 local function lowest(a, b)
   if a and b then return math.min(a, b) end
@@ -24,13 +24,23 @@ function pace.declared(limit)
   return limit.set_rate or limit.rate
 end
 
+-- How far we have pushed since the last 429. The less the estimate rests on, the shorter the stride; a limit with long
+-- windows gets a long one.
+local function strides(limit)
+  local learnt, evidence = limit.learnt, limit.trial and limit.trial.units or 0
+  local stride = math.max(STRIDE, 2 * learnt, math.min(evidence / 6, 30 * learnt))
+  return (limit.pressed_sent or 0) / math.min(stride, math.max(2, learnt / 2, evidence))
+end
+
 function pace.rate(limit)
   local learnt = limit.learnt
   if learnt then
-    local progress = (limit.pressed_sent or 0) / math.max(30, 2 * learnt)
-    learnt = math.min(RAMP_TOP, learnt * (0.9 + 0.1 * progress * progress))
+    local progress = strides(limit)
+    -- Slow around the estimate; past three strides the limit has probably been raised, and growth is steady.
+    local factor = progress < 3 and 1 + DIP * (progress - 1) ^ 3 or 1 + DIP * 8 + (progress - 3) * 1.5
+    learnt = math.min(RAMP_TOP, learnt * factor)
   end
-  return lowest(lowest(pace.declared(limit), limit.stated), learnt) or limit.ramp
+  return lowest(pace.declared(limit), learnt) or limit.ramp
 end
 
 function pace.concurrency(limit)
@@ -41,12 +51,16 @@ local function depth(limit, rate)
   return math.max(rate == limit.ramp and RAMP_BURST or 1, rate * BURST_S)
 end
 
+function pace.forget(limit)
+  for _, learnt in ipairs({ 'learnt', 'mark', 'trial', 'streak', 'testing', 'width', 'brim', 'matches', 'inferred' }) do
+    limit[learnt] = nil
+  end
+end
+
 -- Brings the limit up to now. `ramps` is set where nothing else bounds the first calls.
 function pace.advance(limit, now, ramps)
   local idle = now - (limit.sent_at or now)
-  if idle > FORGET_MS then
-    limit.learnt, limit.mark, limit.trial, limit.streak, limit.width, limit.stated = nil, nil, nil, nil, nil, nil
-  end
+  if idle > FORGET_MS then pace.forget(limit) end
   if not ramps then
     limit.ramp = nil
   elseif not limit.ramp or idle > RAMP_FORGET_MS then
@@ -117,10 +131,29 @@ function pace.pause(limit, now, ms)
   limit.pause_until = math.max(limit.pause_until or 0, now + ms)
 end
 
--- A 429 for the call at `place`, which no longer counts as in flight. `guess` is the rate that it was sent at.
+-- Many providers do not say which limit was hit. It is on concurrency if refusals keep coming with the same number
+-- of other calls in flight, and that is the most there have been.
+local function looks_concurrent(limit, throttle)
+  local level, brim = throttle.beside, limit.brim or 0
+  local margin = math.floor(brim * 0.03)
+  if limit.inferred then
+    if level >= math.min(brim, limit.width or brim) - margin then return true end
+    limit.inferred, limit.width, limit.matches = nil, nil, 0
+  elseif throttle.place > (limit.cut or 0) then
+    limit.matches = level > 0 and math.abs(level - brim) <= margin and (limit.matches or 0) + 1 or 0
+    limit.brim = math.max(brim, level)
+    if limit.matches >= 2 then
+      pace.forget(limit)
+      limit.inferred, limit.brim = true, brim
+    end
+  end
+  return limit.inferred
+end
+
+-- A 429 for the call at `place`, which no longer counts as in flight. It left at the rate `guess`, `beside` so many others.
 function pace.throttled(limit, now, throttle)
   limit.refused = limit.refused + throttle.units
-  if throttle.concurrent and limit.flight > 0 then
+  if limit.flight > 0 and (throttle.concurrent or looks_concurrent(limit, throttle)) then
     limit.width, limit.wins, limit.widen_by = limit.flight, -WINS_TO_WIDEN, 1
     return
   end
@@ -134,8 +167,13 @@ function pace.throttled(limit, now, throttle)
   else
     -- Hardly anything got through after the last streak, so this one will be about as long.
     pause = limit.streak and limit.trial and through <= 2 * throttle.units and (limit.trial.at - limit.streak) / 2 or 0
-    limit.learnt = (pace.rate(limit) or throttle.guess or RAMP_RATE) * (limit.learnt and 0.8 or 0.5)
-    limit.mark, limit.streak, limit.pressed_sent = limit.trial, now, 0
+    -- A refusal that came late, and soon after a quick recovery, shows that the old counts undersold the limit.
+    local undersold = limit.learnt and limit.trial and limit.trial.units > STRIDE and strides(limit) > 2.4
+      and limit.trial.at - limit.streak < 3000 / limit.learnt + 100
+    local sent_at = pace.rate(limit) or throttle.guess or RAMP_RATE
+    -- Headers state a limit but not its window, so they give only the first guess.
+    limit.learnt = limit.learnt and sent_at * 0.8 or lowest(sent_at * 0.5, throttle.stated)
+    limit.mark, limit.streak, limit.pressed_sent = not undersold and limit.trial or nil, now, 0
   end
   if not throttle.retry_after_ms then
     pace.pause(limit, now, math.max(math.min(pause, MAX_PAUSE_MS), math.min(throttle.units * 1000 / limit.learnt, 60000), 20))

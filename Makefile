@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+SEED ?= 1
+
+.PHONY: demo test check format chaos test-slow test-others test-vision bench constraints clean
+
+demo: $(VENV)/.installed ## Generate, edit and describe an image with the simulator
+	$(BIN)/python scripts/demo.py
+
+test: $(VENV)/.installed-dev ## The quick suite, on real Redis, MinIO and Chromium
+	PATH="$(abspath $(BIN)):$$PATH" sh scripts/ensure-chromium.sh
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+check: $(VENV)/.installed-dev ## Lint, types and the direction of imports
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+chaos: $(VENV)/.installed-dev ## 10,000 jobs under faults; choose them with SEED=N
+	SEED=$(SEED) $(BIN)/pytest -q -s -m slow tests/chaos
+
+test-slow: $(VENV)/.installed-dev ## Failover, restore, Prometheus, deployment files and packaging
+	$(BIN)/pytest -q -m slow --ignore tests/chaos
+
+test-others: $(VENV)/.installed-dev ## The quick suite on Valkey and SeaweedFS
+	LIMNER_TEST_REDIS=valkey-server LIMNER_TEST_S3=seaweedfs $(MAKE) test
+
+bench: $(VENV)/.installed-bench ## Limner beside Dramatiq, Celery and Taskiq; rewrites the table and chart in docs/
+	$(BIN)/python -m bench.compare
+
+constraints: $(BIN)/uv ## Pin the newest versions that fit
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate -o constraints.txt
+
+clean:
+	rm -rf $(VENV) demo-output dist
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q uv
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -e '.[$*]'
+	touch $@

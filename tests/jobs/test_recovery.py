@@ -1,0 +1,179 @@
+"""Workers here are real processes, and are really killed."""
+
+import json
+import os
+import signal
+from decimal import Decimal
+
+import dramatiq
+import pytest
+
+from limner.dev.services import MinioServer, RedisServer
+from tests.support import KITE, until
+
+BATCH = [{"tool": "text_to_image", "params": {"prompt": f"kite {index}"}} for index in range(6)]
+
+
+@pytest.fixture
+def client(stack):
+    stack.configure(queue={"lease_s": 1})
+    return stack.client()
+
+
+def own_storage(stack):
+    keys = {"access_key": stack.secrets["S3_KEY"], "secret_key": stack.secrets["S3_SECRET"]}
+    server = stack.cleanup.enter_context(MinioServer(stack.folder / "s3", **keys))
+    stack.configure(storage={"endpoint": server.endpoint})
+    return server
+
+
+def test_only_the_calls_in_flight_in_a_killed_worker_are_bought_again(stack, client):
+    stack.sim.hold()
+    jobs = client.submit_many(BATCH)
+    worker = stack.spawn("worker", "--concurrency", "2")
+    until(lambda: stack.sim.books().in_flight == 2)
+
+    worker.kill()
+    stack.sim.release()
+    stack.work()
+
+    done = [client.wait(job.id) for job in jobs]
+    assert {job.status for job in done} == {"succeeded"}
+    assert sum(job.cost.possibly_billed.get("CNY", 0) for job in done) == Decimal("0.40")
+    assert (stack.sim.books().billed, len(stack.events())) == (8, 6)
+    assert not stack.leaks()
+
+
+def test_a_lost_call_is_not_repeated_when_the_operator_says_so(stack, client):
+    stack.configure(providers={"ark": {"on_unknown": "fail"}})
+    stack.sim.hold()
+    job = stack.client().submit("text_to_image", KITE)
+    worker = stack.spawn("worker")
+    until(lambda: stack.sim.books().in_flight)
+
+    worker.kill()
+
+    job = client.wait(job.id)
+    assert (job.status, job.error.possibly_billed, stack.sim.books().billed) == ("failed", True, 1)
+    assert not stack.leaks()
+
+
+def test_a_late_holder_settles_its_row_and_its_image_is_used(stack, client):
+    stack.sim.hold()
+    job = client.submit("text_to_image", KITE)
+    worker = stack.spawn("worker")
+    until(lambda: stack.sim.books().in_flight)
+    os.kill(worker.pid, signal.SIGSTOP)
+    stack.sim.release()
+    next(seen for seen in client.watch(job.id) if seen.status == "queued")
+    stack.redis.set("limner:limit:ark", json.dumps(json.loads(stack.redis.get("limner:limit:ark")) | {"paused": True}))
+
+    os.kill(worker.pid, signal.SIGCONT)
+
+    job = client.wait(job.id)
+    assert (job.status, str(job.cost), stack.sim.books().billed, len(stack.events())) == ("succeeded", "0.20 CNY", 1, 1)
+
+
+def test_sigterm_finishes_the_calls_in_flight_and_claims_no_more(stack, client):
+    stack.sim.hold()
+    jobs = client.submit_many(BATCH)
+    worker = stack.spawn("worker", "--concurrency", "2")
+    until(lambda: stack.sim.books().in_flight == 2)
+
+    os.kill(worker.pid, signal.SIGTERM)
+    until(lambda: "worker_draining" in worker.log_tail())
+    stack.sim.release()
+    until(lambda: not worker.running)
+
+    assert [client.get(job.id).status for job in jobs] == ["succeeded"] * 2 + ["queued"] * 4
+    lines = [json.loads(line) for line in worker.log.read_text().splitlines()]
+    assert {line["job_id"] for line in lines if line["event"] == "job_released"} == {job.id for job in jobs[:2]}
+
+
+@pytest.mark.parametrize(("inline", "status"), [(False, "succeeded"), (True, "failed")])
+def test_a_worker_killed_before_storing_never_causes_a_second_purchase(stack, inline, status):
+    storage = own_storage(stack)
+    stack.configure(queue={"lease_s": 1})
+    stack.sim.configure(inline=inline)
+    worker, client = stack.spawn("worker"), stack.client()
+    until(lambda: "worker_ready" in worker.log_tail())
+    storage.kill()
+    job = client.submit("text_to_image", KITE)
+    until(lambda: client.get(job.id).cost.billed)
+
+    worker.kill()
+    storage.start()
+    stack.work()
+
+    job = client.wait(job.id)
+    assert (job.status, str(job.cost), stack.sim.books().billed) == (status, "0.20 CNY", 1)
+
+
+def test_a_worker_that_cannot_store_keeps_what_it_bought_and_buys_no_more(stack, capsys):
+    storage = own_storage(stack)
+    stack.sim.configure(inline=True)
+    stack.work()
+    client = stack.client()
+    storage.kill()
+    first = client.submit("text_to_image", KITE)
+    until(lambda: "storage_failed" in capsys.readouterr().out)
+
+    second = client.submit("text_to_image", KITE)
+    assert client.get(second.id).status == "queued"
+    storage.start()
+
+    assert [client.wait(job.id).status for job in (first, second)] == ["succeeded"] * 2
+    assert stack.sim.books().billed == 2
+
+
+def test_a_redis_restart_costs_no_job_and_no_lease(stack):
+    server = stack.cleanup.enter_context(RedisServer(stack.folder / "redis", extra_args=["--appendfsync", "always"]))
+    stack.configure(redis={"url": server.url})
+    stack.work()
+    client = stack.client()
+    stack.sim.hold()
+    jobs = client.submit_many(BATCH)
+    until(lambda: stack.sim.books().in_flight == 6)
+
+    server.kill()
+    stack.sim.release()
+    server.start()
+
+    assert {client.wait(job.id).status for job in jobs} == {"succeeded"}
+    assert stack.sim.books().billed == 6
+
+
+def test_the_stock_dramatiq_command_runs_a_worker(stack, client):
+    stack.spawn("limner_workers.app", "--processes", "1", "--threads", "4", module="dramatiq")
+
+    assert client.run("text_to_image", KITE).status == "succeeded"
+
+
+def test_middleware_wraps_the_real_work(stack, client):
+    seen = []
+
+    class Watch(dramatiq.Middleware):
+        def before_process_message(self, broker, message):
+            seen.append((message.queue_name, message.message_id, stack.sim.books().billed))
+
+        def after_process_message(self, broker, message, **_):
+            seen.append(len(stack.events()))
+
+    stack.work(middleware=[Watch()])
+    job = client.run("text_to_image", KITE)
+
+    assert until(lambda: len(seen) == 2 and seen) == [("ark", job.id, 0), 1]
+
+
+def test_a_job_that_middleware_skips_is_released_and_costs_nothing(stack, client):
+    class SkipOnce(dramatiq.Middleware):
+        skipped = False
+
+        def before_process_message(self, broker, message):
+            if not self.skipped:
+                self.skipped = True
+                raise dramatiq.middleware.SkipMessage
+
+    stack.work(middleware=[SkipOnce()])
+
+    assert str(client.run("text_to_image", KITE).cost) == "0.20 CNY"
