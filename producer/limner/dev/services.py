@@ -28,6 +28,14 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def port_is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
 class Service:
     """One process, in its own session so that Ctrl-C reaches only the parent, which then stops things in order.
 
@@ -215,12 +223,10 @@ class MinioServer(Service):
 
 def _require_free(port: int, server: str) -> None:
     """Without this, whatever already listens on the port could pass for the new server."""
-    try:
-        socket.create_server((LOOPBACK, port)).close()
-    except OSError as exc:
+    if not port_is_free(port):
         raise LimnerError(
             "unavailable", f"{server} cannot listen on port {port}. Stop what is using it, or choose another port."
-        ) from exc
+        )
 
 
 def _redis_string(text: str) -> str:

@@ -1,5 +1,6 @@
 """Finds and reads the configuration."""
 
+import fcntl
 import json
 import os
 import tomllib
@@ -10,7 +11,7 @@ from limner_shared.config.schema import Config
 from limner_shared.errors import LimnerError
 from limner_shared.validation import validate
 
-# While `limner dev` runs, this holds {"source", "tables", "secrets"}: what it adds to the file that it started from.
+# {"source", "tables", "secrets", "simulated"}: what `limner dev` adds to the file that it started from.
 DEV_OVERLAY = Path(".limner", "overlay.json")
 
 
@@ -38,17 +39,30 @@ def parse_config(tables: dict[str, Any], source: str = "config", secrets: dict[s
     return config
 
 
+def dev_overlay() -> dict[str, Any] | None:
+    """None unless `limner dev` runs in this folder. It holds a lock on the file for as long as it lives."""
+    try:
+        with DEV_OVERLAY.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                overlay: dict[str, Any] = json.load(file)
+                return overlay
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        pass
+    return None
+
+
 def load_config(path: str | Path | None = None) -> Config:
     """Reads `path`, else the file named by LIMNER_CONFIG, else ./limner.toml, with what `limner dev` adds here."""
-    file = config_path(path)
-    tables = read_tables(file) if file else {}
-    if DEV_OVERLAY.exists():
-        overlay = json.loads(DEV_OVERLAY.read_bytes())
-        if overlay["source"] == (file and str(file)):
-            return parse_config(tables | overlay["tables"], str(file or "limner dev"), overlay["secrets"])
+    file, overlay = config_path(path), dev_overlay()
+    if overlay and (overlay["source"] == str(file) or not (path or os.environ.get("LIMNER_CONFIG"))):
+        source = overlay["source"]
+        tables = read_tables(Path(source)) if source else {}
+        return parse_config(tables | overlay["tables"], source or "limner dev", overlay["secrets"])
     if not file:
         raise LimnerError(
             "not_configured",
             "no configuration: start `limner dev` in this folder, write limner.toml, or set LIMNER_CONFIG",
         )
-    return parse_config(tables, str(file))
+    return parse_config(read_tables(file), str(file))

@@ -1,0 +1,69 @@
+"""Shows users' and providers' text as text: on a terminal, in a spreadsheet and in a file's name."""
+
+import csv
+import hashlib
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters but for tab and newline, those that reorder text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    """On stderr, so that what is piped stays parseable."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns are never cut or folded, so that an id or a key can be copied whole."""
+    from rich.cells import cell_len
+
+    lines = [[one_line("" if cell is None else str(cell)) for cell in row] for row in (headings, *rows) if row]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
+        )
+    sys.stdout.flush()
+
+
+def write_csv(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(headings)
+    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def file_name(text: str) -> str:
+    """One harmless part of a path. Different texts get different names."""
+    name = re.sub(r"[^\w.-]+", "-", text).strip(".-").encode()[:100].decode(errors="ignore")
+    if name and name == text:
+        return name
+    return f"{name}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}".lstrip("-")
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)

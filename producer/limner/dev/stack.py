@@ -1,0 +1,198 @@
+"""Starts the whole local stack, keeps it running, and stops it in order."""
+
+import asyncio
+import http.client
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from limner.console.sessions import one_time_link
+from limner.dev.home import Home, occupied, published
+from limner.dev.services import LOOPBACK, MinioServer, RedisServer, Service, port_is_free
+from limner.dev.tables import SIMULATOR_KEY, Simulator, Table, dev_tables
+from limner.keys import create_key, find_caller, key_id
+from limner.producer import Producer
+from limner.producer.offers import ToolInfo
+from limner_shared.backend import Backend
+from limner_shared.config import Config, parse_config
+from limner_shared.config.loading import config_path, read_tables
+from limner_shared.errors import LimnerError
+from limner_shared.store.webhooks import signing_secrets
+from limner_shared.tools import check_settings
+
+TENANT = "default"
+_USUAL_PORT = 8700
+_MAX_DEATHS_A_MINUTE = 3
+_S3_KEY, _S3_SECRET = "LIMNER_DEV_S3_KEY", "LIMNER_DEV_S3_SECRET"
+
+
+@dataclass(frozen=True)
+class Welcome:
+    """What a user needs in order to begin."""
+
+    config: Config
+    folder: Path
+    gateway_url: str
+    api_key: str
+    webhook_secret: str
+    console_link: str
+    tools: list[ToolInfo]
+
+
+def run_stack(
+    port: int | None, simulator: Simulator | None, greet: Callable[[Welcome], None], say: Callable[[str], None]
+) -> None:
+    """Returns after SIGINT, SIGTERM or SIGHUP, once everything has stopped."""
+    with occupied():
+        _Stack(Home(simulated=simulator is not None), port, simulator, say).run(greet)
+
+
+class _Stack:
+    def __init__(self, home: Home, port: int | None, simulator: Simulator | None, say: Callable[[str], None]) -> None:
+        self._home = home
+        self._say = say
+        self._stopping = False
+        if port and not port_is_free(port):
+            raise LimnerError("unavailable", f"port {port} is in use. Stop what is using it, or choose another --port")
+        if port:
+            home.kept.ports["gateway"] = port
+        port = home.port("gateway", _USUAL_PORT)
+        self._gateway_url = f"http://{LOOPBACK}:{port}"
+
+        file = config_path()
+        own, source = read_tables(file) if file else {}, str(file or "limner dev")
+        tables = dev_tables(own, source, os.environ, self._gateway_url, simulator)
+        secrets = {SIMULATOR_KEY: simulator.key} if simulator else {}
+        # The user's own Redis and bucket hold real jobs, so a simulation stays out of them.
+        self._servers = self._add_servers({} if simulator else own, tables, secrets)
+        self._config = parse_config(own | tables, source, secrets)
+        for name, settings in self._config.tools.items():
+            check_settings(name, settings)
+        self._overlay = {"source": file, "tables": tables, "secrets": secrets, "simulated": simulator is not None}
+        self._worker = _Worker(home.folder / "worker.log")
+        self._gateway = Service(
+            _limner("serve", "--port", str(port)), home.folder / "gateway.log", ready=lambda: _is_healthy(port)
+        )
+        home.save()
+
+    def run(self, greet: Callable[[Welcome], None]) -> None:
+        with self._hearing_signals(), ExitStack() as undo:
+            for server in self._servers:
+                undo.callback(server.stop)
+            _start_together(self._servers)
+            undo.enter_context(published(self._overlay))
+            # The gateway outlasts the worker, so that callers who are waiting still get their results.
+            undo.callback(self._gateway.stop, timeout_s=5)
+            undo.callback(self._drain)
+            _start_together([self._worker, self._gateway])
+            greet(asyncio.run(self._welcome()))
+            self._supervise([*self._servers, self._worker, self._gateway])
+
+    def _add_servers(self, own: Table, tables: Table, secrets: dict[str, str]) -> list[Service]:
+        home, kept = self._home, self._home.kept
+        servers: list[Service] = []
+        if "redis" not in own:
+            redis = RedisServer(home.folder / "redis", port=home.port("redis"), password=kept.redis_password)
+            tables["redis"] = {"url": redis.url}
+            servers.append(redis)
+        if "storage" not in own:
+            minio = MinioServer(
+                home.folder / "minio", port=home.port("minio"), access_key=kept.s3_key, secret_key=kept.s3_secret
+            )
+            tables["storage"] = {"endpoint": minio.endpoint, "access_key_env": _S3_KEY, "secret_key_env": _S3_SECRET}
+            secrets |= {_S3_KEY: kept.s3_key, _S3_SECRET: kept.s3_secret}
+            servers.append(minio)
+        return servers
+
+    async def _welcome(self) -> Welcome:
+        backend, kept = Backend(self._config), self._home.kept
+        try:
+            if not (kept.api_key and await find_caller(backend.link, key_id(kept.api_key))):
+                kept.api_key = await create_key(backend.link, TENANT, admin=True)
+                self._home.save()
+            return Welcome(
+                config=self._config,
+                folder=self._home.folder,
+                gateway_url=self._gateway_url,
+                api_key=kept.api_key,
+                webhook_secret=(await signing_secrets(backend.link, TENANT))[0],
+                console_link=await one_time_link(backend.link, self._config.gateway.public_url, kept.api_key),
+                tools=await Producer(backend).tools(TENANT),
+            )
+        finally:
+            await backend.close()
+
+    def _supervise(self, services: Sequence[Service]) -> None:
+        """Restarts what dies: a worker may hold paid results that only need Redis or the bucket back."""
+        deaths: list[float] = []
+        while not self._stopping:
+            for service in services:
+                if not service.running:
+                    deaths = [time.monotonic(), *(at for at in deaths if time.monotonic() - at < 60)]
+                    if len(deaths) > _MAX_DEATHS_A_MINUTE:
+                        message = f"{service.log.stem} keeps dying. {service.log} ends:\n{service.log_tail()}"
+                        raise LimnerError("unavailable", message)
+                    self._say(f"{service.log.stem} died (see {service.log}). Starting it again.")
+                    service.start()
+                    self._say(f"{service.log.stem} is back.")
+            time.sleep(0.1)
+
+    def _drain(self) -> None:
+        self._stopping = True
+        if self._worker.running:
+            # After SIGHUP there is no terminal to write to.
+            with suppress(OSError):
+                self._say("Stopping once the calls in flight have finished. Press Ctrl-C again to abandon them.")
+        self._worker.stop(60 + max((provider.timeout_s for provider in self._config.providers.values()), default=0))
+
+    @contextmanager
+    def _hearing_signals(self) -> Iterator[None]:
+        def heard(number: int, _frame: object) -> None:
+            if self._stopping and number != signal.SIGHUP and self._worker.running:
+                os.kill(self._worker.pid, signal.SIGKILL)
+            self._stopping = True
+
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+            numbers.append(signal.SIGHUP)
+        before = {number: signal.signal(number, heard) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+class _Worker(Service):
+    """A worker has no port, so its log tells when it is ready."""
+
+    def __init__(self, log: Path) -> None:
+        level = "debug" if os.environ.get("LIMNER_LOG_LEVEL", "").lower() == "debug" else "info"
+        super().__init__(_limner("worker"), log, {"LIMNER_LOG_LEVEL": level}, self._said_ready)
+
+    def _said_ready(self) -> bool:
+        with self.log.open("rb") as log:
+            log.seek(self._log_start)
+            return b"worker_ready" in log.read()
+
+
+def _limner(*arguments: str) -> list[str]:
+    # -P, so that the user's own files in this folder cannot stand in for modules.
+    return [sys.executable, "-P", "-m", "limner", *arguments]
+
+
+def _start_together(services: Sequence[Service]) -> None:
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(Service.start, services))
+
+
+def _is_healthy(port: int) -> bool:
+    with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status == 200
