@@ -2,10 +2,12 @@
 
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from limner_shared.errors import LimnerError
+from limner.cli.terminal import printable
+from limner_shared.errors import LimnerError, invalid
 
 # Each is a module here that has a Typer named `app`, or a function of its own name.
 COMMANDS = (
@@ -35,7 +37,7 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     for name in COMMANDS:
         module = import_module(f"{__name__}.{name}")
         if group := getattr(module, "app", None):
@@ -46,7 +48,30 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # A program that pipes `limner call` reads one JSON object, even if it mistyped an option.
+    parsed_by_a_program = sys.argv[1:2] == ["call"] and not sys.stdout.isatty()
     try:
-        build()(prog_name="limner")
+        sys.exit(build()(prog_name="limner", standalone_mode=not parsed_by_a_program))
     except LimnerError as error:
-        sys.exit(f"limner: {error}")
+        sys.exit(f"limner: {printable(str(error))}")
+    except typer.TyperException as error:
+        from limner.cli.calling import Report
+
+        Report(error=invalid(error.format_message())).print_json()
+        sys.exit(2)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"limner {version('limner')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass

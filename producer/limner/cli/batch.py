@@ -1,1 +1,67 @@
-def batch() -> None: ...
+"""`limner batch`: a file of requests, paid for once however often it is interrupted."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limner.cli.common import (
+    OUTPUT_ROOT,
+    AsJson,
+    ClientTenant,
+    Model,
+    OutputRoot,
+    Owner,
+    Yes,
+    confirm_spending,
+    print_json,
+    run_with_client,
+)
+from limner.cli.terminal import note, say
+
+
+def batch(
+    file: Annotated[Path, typer.Argument(help="CSV with a column for each parameter, or JSONL with an object a line.")],
+    tool: Annotated[str, typer.Option(help="The tool for rows that name none.")] = "text_to_image",
+    model: Model = None,
+    owner: Owner = None,
+    tenant: ClientTenant = None,
+    ignore_column: Annotated[list[str] | None, typer.Option(help="A column or key to skip; repeat for more.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(help="The batch to resume. A new name buys every row again.", show_default="the file's name"),
+    ] = None,
+    yes: Yes = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and price the rows; run nothing.")] = False,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run the rows that failed again.")] = False,
+    output: OutputRoot = OUTPUT_ROOT,
+    as_json: AsJson = False,
+) -> None:
+    """Run every row of a CSV or JSONL file. Run it again to resume."""
+    from limner.cli.batches.rows import Defaults, read_rows
+    from limner.cli.batches.running import Batch
+
+    rows = read_rows(file, Defaults(tool, model, owner, ignore_column or ()))
+    as_json = as_json or not sys.stdout.isatty()
+    with Batch(file, name or file.stem, rows, output, tenant, retry_failed=retry_failed) as work:
+        quote = run_with_client(work.quote, tenant)
+        note(str(quote))
+        if dry_run:
+            if as_json:
+                print_json(quote)
+            return
+        if quote.to_run:
+            confirm_spending(yes)
+        try:
+            run_with_client(work.run, tenant)
+        except KeyboardInterrupt:
+            note("Interrupted. Submitted jobs go on; run the same command to resume without paying again.")
+            raise
+        finally:
+            summary = work.conclude()
+            if as_json:
+                print_json(summary)
+            else:
+                say(str(summary))
+    raise typer.Exit(0 if summary.succeeded == summary.rows else 1)

@@ -1,1 +1,66 @@
-def call() -> None: ...
+"""`limner call`: one job, from its parameters to files on disk."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from limner.cli.common import OUTPUT_ROOT, AsJson, ClientTenant, Model, OutputRoot, Owner
+
+
+class Priority(StrEnum):
+    interactive = "interactive"
+    normal = "normal"
+    batch = "batch"
+
+
+def call(
+    tool: Annotated[str, typer.Argument(help="A tool's name; `limner search` lists them.")],
+    params: Annotated[
+        str, typer.Option("--params", "-p", help="A JSON object, @FILE, or - for stdin. An image may be a local path.")
+    ] = "{}",
+    model: Model = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="The same key and request give the same job, paid for once.")
+    ] = None,
+    priority: Annotated[Priority | None, typer.Option(show_default="normal")] = None,
+    owner: Owner = None,
+    tenant: ClientTenant = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, help="Stop waiting after so many seconds. The job goes on.")
+    ] = None,
+    deadline: Annotated[
+        float | None, typer.Option(help="Fail the job after so many seconds.", show_default="an hour")
+    ] = None,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Check and price the request; run nothing.")] = False,
+    trace_id: Annotated[
+        str | None, typer.Option(envvar="TRACE_ID", help="Names the outputs' folder.", show_default="generated")
+    ] = None,
+    output: OutputRoot = OUTPUT_ROOT,
+    as_json: AsJson = False,
+) -> None:
+    """Run a tool and save what it makes. When piped, it prints one JSON object."""
+    from limner.cli.calling import Call
+
+    report = Call(
+        tool=tool,
+        params=params,
+        options={
+            "model": model,
+            "idempotency_key": idempotency_key,
+            "priority": priority.value if priority else None,
+            "owner": owner,
+            "deadline": deadline,
+            "trace_id": trace_id,
+        },
+        tenant=tenant,
+        timeout_s=timeout,
+        only_estimate=estimate,
+        root=output,
+    ).run()
+    if as_json or not sys.stdout.isatty():
+        report.print_json()
+    else:
+        report.print_text()
+    raise typer.Exit(1 if report.error else 0)

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from limner.cli.common import print_json, run_with_backend
-from limner_shared.assets import SHARED, Asset
 from limner_shared.errors import invalid
-from limner_shared.values import NAME_PATTERN
 
 if TYPE_CHECKING:
+    from limner_shared.assets import Asset
     from limner_shared.library import Library
 
 app = typer.Typer(help="Import, search and delete the library's images.", no_args_is_help=True)
@@ -107,6 +106,9 @@ def delete(asset_ids: list[str], tenant: Tenant = None, owner: Owner = None, sha
 
 
 def _run(work: Callable[["Library"], Awaitable[object]], tenant: str | None, owner: str | None, shared: bool) -> None:
+    from limner_shared.assets import SHARED
+    from limner_shared.values import NAME_PATTERN
+
     async def with_library(backend: Any) -> None:
         if shared and (tenant or owner):
             raise invalid("a shared catalogue has no tenant or owner: leave out --tenant and --owner")
@@ -120,7 +122,7 @@ def _run(work: Callable[["Library"], Awaitable[object]], tenant: str | None, own
     run_with_backend(with_library)
 
 
-def _described(library: "Library", asset: Asset) -> dict[str, Any]:
+def _described(library: "Library", asset: "Asset") -> dict[str, Any]:
     image = library.image(asset)
     record = asset.model_dump(mode="json", exclude={"token"}, exclude_defaults=True)
     return {**record, "url": image.url, "permalink": image.permalink}

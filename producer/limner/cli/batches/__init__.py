@@ -1,0 +1,1 @@
+"""What `limner batch` does: reads rows, remembers what became of each, and runs the rest."""

@@ -1,0 +1,214 @@
+"""Reads a batch's file into rows, each known by what it asks for and not by where it stands."""
+
+import hashlib
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from limner.cli.batches.cells import typed
+from limner.cli.strict_json import parse_json
+from limner.producer.requests import MAX_BATCH
+from limner_shared.config.schema import ToolSettings
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.tables import read_table, read_text
+from limner_shared.tools import Tool, find_tool
+from limner_shared.validation import nearest
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_OPTIONS = ("tool", "model", "owner", "name", "id", "metadata", "params")
+_IMAGE_COLUMNS = ("image", "images", "reference_image", "image_url", "image_urls")
+_MAX_MISTAKES = 10
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Defaults:
+    tool: str
+    model: str | None = None
+    owner: str | None = None
+    ignored: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Row:
+    """`key` is a digest of the request, then the count of identical rows so far. `name` only labels the outputs."""
+
+    line: int
+    key: str
+    name: str
+    tool: str
+    params: Fields
+    model: str | None
+    owner: str | None
+    metadata: Fields | None
+
+    @property
+    def subject(self) -> str:
+        """What a person would know the row by."""
+        return str(next((self.params[name] for name in _leading(self.tool) if name in self.params), ""))
+
+
+def is_json(file: Path) -> bool:
+    return file.suffix.lower() in _JSON_SUFFIXES
+
+
+def read_rows(file: Path, defaults: Defaults) -> list[Row]:
+    """Raises `invalid_params`, naming the lines of the first few bad rows."""
+    find_tool(defaults.tool)
+    rows: list[Row] = []
+    mistakes: list[tuple[int, str]] = []
+    repeats: Counter[str] = Counter()
+    for line, fields in _json_lines(file, defaults) if is_json(file) else _table(file, defaults):
+        if len(rows) == MAX_BATCH:
+            raise invalid(f"{file.name} has more than {MAX_BATCH} rows: split it")
+        try:
+            rows.append(_row(line, fields, file.parent, defaults, repeats))
+        except LimnerError as error:
+            mistakes.append((line, error.message))
+            if len(mistakes) > _MAX_MISTAKES:
+                break
+    refuse_mistakes(file, mistakes)
+    if not rows:
+        raise invalid(f"{file.name} has no rows")
+    return rows
+
+
+def refuse_mistakes(file: Path, mistakes: Sequence[tuple[int, str]]) -> None:
+    if mistakes:
+        lines = [f"{file.name} line {line}: {message}" for line, message in sorted(mistakes)[:_MAX_MISTAKES]]
+        more = ["There are more."] if len(mistakes) > _MAX_MISTAKES else []
+        raise invalid("\n".join([*lines, *more, "Nothing was submitted."]))
+
+
+def _table(file: Path, defaults: Defaults) -> Iterator[tuple[int, Fields]]:
+    """The header is the row that names the tool's main parameter, or else a `tool` column."""
+    refusals = []
+    for column in (*_leading(defaults.tool)[:1], "tool"):
+        rows = read_table(file, [column])
+        try:
+            first = next(rows, None)
+        except LimnerError as error:
+            refusals.append(error)
+            continue
+        if first:
+            yield first
+            yield from rows
+        return
+    raise refusals[0]
+
+
+def _json_lines(file: Path, defaults: Defaults) -> Iterator[tuple[int, Fields]]:
+    for line, text in enumerate(io.StringIO(read_text(file), newline=None), 1):
+        # Files that were joined end to end each bring their byte-order mark.
+        if text := text.lstrip("\ufeff").strip():
+            try:
+                value = parse_json(text, "the row")
+                if isinstance(value, str):
+                    value = {_leading(defaults.tool)[0]: value}
+                if not isinstance(value, dict):
+                    raise invalid("the row is not an object")
+            except LimnerError as error:
+                raise invalid(f"{file.name} line {line}: {error.message}. Write one JSON object a line") from None
+            yield line, value
+
+
+def _row(line: int, given: Fields, folder: Path, defaults: Defaults, repeats: Counter[str]) -> Row:
+    ignored = set(map(_spelling, defaults.ignored))
+    given = {key: value for key, value in given.items() if _spelling(key) not in ignored and not _is_blank(value)}
+    named = next((value for key, value in given.items() if _spelling(key) == "tool"), defaults.tool)
+    tool = find_tool(str(named).strip())
+    params, options = _sorted_out(tool, given)
+    if missing := [name for name in _schema(tool.name).get("required", ()) if name not in params]:
+        raise invalid(f"{missing[0]} is empty")
+    params |= {name: _located(params[name], folder) for name in tool.image_fields if name in params}
+    model, owner = (str(options[key]).strip() if key in options else None for key in ("model", "owner"))
+    model, owner = model or defaults.model, owner or defaults.owner
+    metadata = typed("metadata", options.get("metadata"), {"type": "object"})
+    request = json.dumps([tool.name, params, model, owner, metadata], sort_keys=True, default=_contents)
+    digest = hashlib.sha256(request.encode()).hexdigest()[:24]
+    repeats[digest] += 1
+    name = str(options.get("name", options.get("id", "")))
+    return Row(line, f"{digest}-{repeats[digest]}", name, tool.name, params, model, owner, metadata)
+
+
+def _sorted_out(tool: Tool[Any], given: Fields) -> tuple[Fields, Fields]:
+    """The tool's parameters, under their own names and types, and the row's other fields."""
+    schemas, known = _schema(tool.name)["properties"], _known(tool.name)
+    nested = typed("params", given.get("params", {}), {"type": "object"})
+    if not isinstance(nested, dict):
+        raise invalid("params must be an object")
+    params: Fields = {}
+    options: Fields = {}
+    for key, value in (*given.items(), *nested.items()):
+        if _is_blank(value):
+            continue
+        if (name := known.get(_spelling(key))) is None:
+            hint = nearest(key[:80], {*schemas, *_OPTIONS})
+            raise invalid(f"{tool.name} takes no {key[:80]!r} ({hint}). To skip it, add --ignore-column")
+        place, value = (params, typed(name, value, schemas[name])) if name in schemas else (options, value)
+        if name in schemas and schemas[name].get("type") == "number" and type(value) is int:
+            value = float(value)
+        if place.setdefault(name, value) != value:
+            raise invalid(f"{name} is given twice")
+    return tool.normalise(params), options
+
+
+def _located(image: Any, folder: Path) -> Any:
+    """A path is relative to the batch's file."""
+    if isinstance(image, list):
+        return [_located(each, folder) for each in image]
+    if not isinstance(image, str) or re.match(r"(?i)data:|[a-z]+://|img_\w+$", image):
+        return image
+    with suppress(OSError, ValueError, RuntimeError):
+        if (file := folder / Path(image).expanduser()).is_file():
+            return file.absolute()
+    raise invalid(f"there is no file {image[:200]!r}; paths start from {folder.absolute()}")
+
+
+def _contents(file: Path) -> str:
+    try:
+        status = file.stat()
+        return _digest(file, status.st_mtime_ns, status.st_size)
+    except OSError as error:
+        raise invalid(f"cannot read {file}: {error.strerror}") from None
+
+
+@cache
+def _digest(file: Path, *_version: int) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _spelling(key: str) -> str:
+    """The same for `Aspect Ratio`, `aspect_ratio` and `aspectRatio`."""
+    return re.sub(r"[\s_-]+", "", key).casefold()
+
+
+@cache
+def _schema(tool: str) -> Fields:
+    return find_tool(tool).input_schema(ToolSettings())
+
+
+@cache
+def _known(tool: str) -> dict[str, str]:
+    images = dict.fromkeys(_IMAGE_COLUMNS, first[0]) if (first := find_tool(tool).image_fields) else {}
+    names = images | {name: name for name in (*_OPTIONS, *_schema(tool)["properties"])}
+    return {_spelling(spelling): name for spelling, name in names.items()}
+
+
+def _leading(tool: str) -> list[str]:
+    """The parameters that say most about a request."""
+    schema = _schema(tool)
+    return list(schema.get("required") or schema["properties"])

@@ -1,0 +1,234 @@
+"""Prices, submits and collects a batch's rows."""
+
+import asyncio
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal, Self
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from limner import AsyncClient
+from limner.cli.batches.journal import Entry, Journal
+from limner.cli.batches.reports import Quote, RowResult, Summary, write_results
+from limner.cli.batches.rows import Row, is_json, refuse_mistakes
+from limner.cli.outputs import output_files, prepare_folder, save_outputs
+from limner.cli.prices import Total
+from limner.cli.terminal import console, file_name, one_line
+from limner.client.asynchronous import JobOptions
+from limner_shared.config.loading import dev_overlay
+from limner_shared.errors import LimnerError
+from limner_shared.jobs import Estimate, Failure, Job, StillWaiting
+from limner_shared.loop import cancel
+from limner_shared.tools.results import shorten
+
+_AT_ONCE = 32
+# How long an idempotency key is trusted to exist. By default, Redis keeps it for a week after its job has ended.
+_KEY_LIFE = timedelta(days=1)
+# Refusals that concern one row. Any other stops the batch.
+_OF_THE_ROW = ("invalid_params", "not_found", "conflict", "budget_exceeded", "not_configured")
+
+Standing = Literal["to_run", "submitted", "done", "failed"]
+
+
+class Batch:
+    def __init__(
+        self, file: Path, name: str, rows: Sequence[Row], root: Path, tenant: str | None, *, retry_failed: bool
+    ) -> None:
+        self._file = file
+        self._rows = rows
+        self._retry_failed = retry_failed
+        # Neither a rehearsal nor another tenant's run may count as this one's.
+        marks = [*([tenant] if tenant not in (None, "default") else []), *(["simulated"] if _simulated() else [])]
+        self._name = file_name("-".join(["batch", name, *map(str, marks)]))
+        self._folder = prepare_folder(root / self._name)
+        self._journal = Journal(self._folder / ".journal")
+        self._unsaved: dict[str, Failure] = {}
+        self._progress = Progress(
+            BarColumn(20),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=console(stderr=True),
+            transient=True,
+            disable=not sys.stderr.isatty(),
+        )
+        self._bar = self._progress.add_task("")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._journal.close()
+
+    async def quote(self, client: AsyncClient) -> Quote:
+        """Raises if Limner would refuse any row that is still to run."""
+        estimates: list[Estimate] = []
+        mistakes: list[tuple[int, str]] = []
+
+        async def price(row: Row) -> None:
+            try:
+                estimates.append(await client.estimate(row.tool, row.params, **self._options(row)))
+            except LimnerError as error:
+                if error.code not in _OF_THE_ROW:
+                    raise
+                mistakes.append((row.line, error.message))
+
+        self._give_up_on_old_keys()
+        await self._for_each("checking", self._having("to_run"), price)
+        refuse_mistakes(self._file, mistakes)
+        return Quote(
+            rows=len(self._rows),
+            done=len(self._having("done")),
+            submitted=len(self._having("submitted")),
+            failed=len(self._having("failed")),
+            to_run=len(estimates),
+            estimate=Total.of(estimates),
+        )
+
+    async def run(self, client: AsyncClient) -> None:
+        """Submits every row before waiting for any, so that the provider's whole quota is used."""
+        await self._for_each("submitting", self._having("to_run"), lambda row: self._submit(client, row))
+        await self._for_each("running", self._rows, lambda row: self._collect(client, row))
+
+    def conclude(self) -> Summary:
+        results = [self._result(row) for row in self._rows]
+        file = self._folder / ("results.jsonl" if is_json(self._file) else "results.csv")
+        return Summary.of(results, write_results(results, file))
+
+    def _having(self, standing: Standing) -> list[Row]:
+        return [row for row in self._rows if self._standing(self._journal.entries.get(row.key)) == standing]
+
+    def _standing(self, entry: Entry | None) -> Standing:
+        if entry is None or entry.step in ("sending", "refused"):
+            return "to_run"
+        if entry.step == "submitted":
+            return "submitted"
+        if entry.job and entry.job.status == "succeeded":
+            return "done"
+        return "to_run" if self._retry_failed else "failed"
+
+    def _give_up_on_old_keys(self) -> None:
+        for entry in list(self._journal.entries.values()):
+            if entry.step == "sending" and datetime.now(UTC) - entry.at > _KEY_LIFE:
+                self._lose(entry, "the run was cut off as this row was submitted, too long ago to tell if it ran")
+
+    def _lose(self, entry: Entry, message: str) -> None:
+        error = Failure(code="not_found", message=message, possibly_billed=True)
+        self._journal.write(Entry(key=entry.key, round=entry.round, step="lost", job_id=entry.job_id, error=error))
+
+    def _options(self, row: Row) -> JobOptions:
+        return {"model": row.model, "owner": row.owner, "metadata": row.metadata, "priority": "batch"}
+
+    async def _submit(self, client: AsyncClient, row: Row) -> None:
+        before = self._journal.entries.get(row.key)
+        round = before.round + (before.step == "finished") if before else 0
+        options = self._options(row)
+        options["trace_id"] = self._name
+        options["idempotency_key"] = f"{hashlib.sha256(self._name.encode()).hexdigest()[:16]}:{row.key}:{round}"
+        self._journal.write(Entry(key=row.key, round=round, step="sending"))
+        try:
+            job = await client.submit(row.tool, row.params, **options)
+        except LimnerError as error:
+            if error.code not in (*_OF_THE_ROW, "queue_full"):
+                raise
+            self._journal.write(Entry(key=row.key, round=round, step="refused", error=Failure.of(error)))
+        else:
+            self._journal.write(Entry(key=row.key, round=round, step="submitted", job_id=job.id))
+
+    async def _collect(self, client: AsyncClient, row: Row) -> None:
+        entry = self._journal.entries[row.key]
+        if entry.step == "submitted" and entry.job_id:
+            try:
+                job = _for_keeping(await self._wait(client, entry.job_id))
+            except LimnerError as error:
+                if error.code != "not_found":
+                    raise
+                images = f"`limner library list --job-id {entry.job_id}` shows any images that it made"
+                self._lose(entry, f"its job is no longer known; {images}")
+                return
+            entry = self._journal.write(Entry(key=row.key, round=entry.round, step="finished", job_id=job.id, job=job))
+        if entry.job and not all(file.exists() for file in self._files(row, entry.job)):
+            try:
+                await save_outputs(client, entry.job, self._folder, _prefix(row))
+            except LimnerError as error:
+                if error.code != "not_found":
+                    raise
+                self._unsaved[row.key] = Failure.of(error)
+
+    async def _wait(self, client: AsyncClient, job_id: str) -> Job:
+        while True:
+            try:
+                return await client.wait(job_id, 60 if self._progress.disable else 2)
+            except StillWaiting as waiting:
+                if waiting.job.held_for:
+                    raise
+                self._progress.update(self._bar, description=one_line(waiting.job.waiting_reason or "running"))
+
+    async def _for_each(self, doing: str, rows: Sequence[Row], work: Callable[[Row], Awaitable[None]]) -> None:
+        async def take_turns(queue: Iterable[Row]) -> None:
+            for row in queue:
+                await work(row)
+                self._progress.update(self._bar, advance=1, description=doing)
+
+        self._progress.reset(self._bar, total=len(rows), description=doing)
+        queue = iter(rows)
+        tasks = [asyncio.create_task(take_turns(queue)) for _ in range(_AT_ONCE)]
+        with self._progress:
+            try:
+                await asyncio.gather(*tasks)
+            finally:
+                await cancel(*tasks)
+
+    def _files(self, row: Row, job: Job) -> list[Path]:
+        return output_files(job, self._folder, _prefix(row))
+
+    def _result(self, row: Row) -> RowResult:
+        entry = self._journal.entries.get(row.key) or Entry(key=row.key, step="sending")
+        result = RowResult(
+            line=row.line,
+            name=row.name,
+            tool=row.tool,
+            request=shorten(row.subject, 200),
+            status="failed" if entry.step == "lost" else "unfinished",
+            job_id=entry.job_id,
+            error=entry.error,
+        )
+        if not (job := entry.job):
+            return result
+        files = self._files(row, job)
+        saved = [file for file in files if file.exists()]
+        facts = {
+            "status": "failed" if job.error else "succeeded" if saved == files else "unfinished",
+            "files": saved,
+            "urls": [image.permalink for image in job.result.images if image.permalink] if job.result else [],
+            "text": job.result.text if job.result and not job.result.images else None,
+            "cost": job.cost,
+            "error": job.error or self._unsaved.get(row.key),
+        }
+        return result.model_copy(update=facts)
+
+
+def _prefix(row: Row) -> str:
+    """The row's name, or the first words of its prompt."""
+    words = re.findall(r"\w+", row.name or str(row.params.get("prompt", row.params.get("title", "")))[:200])
+    slug = "-".join(words)[:40].rstrip("-")
+    return f"{slug}-" if slug else ""
+
+
+def _for_keeping(job: Job) -> Job:
+    """Without its signed URLs, and what the journal has no use for."""
+    images = [image.model_copy(update={"url": None}) for image in job.result.images] if job.result else []
+    result = job.result and job.result.model_copy(update={"images": images})
+    return job.model_copy(update={"params": {}, "attempts": [], "result": result})
+
+
+def _simulated() -> bool:
+    overlay, url = dev_overlay(), os.environ.get("LIMNER_URL", "").strip().rstrip("/")
+    if not (overlay and overlay["simulated"]):
+        return False
+    return not url or url.replace("localhost", "127.0.0.1") == overlay["tables"]["gateway"]["public_url"]

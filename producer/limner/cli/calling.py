@@ -1,0 +1,155 @@
+"""What `limner call` does, and its report for a person or a program."""
+
+import math
+import os
+import sys
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from limner import AsyncClient
+from limner.cli.common import print_json, run_with_client
+from limner.cli.outputs import prepare_folder, save_outputs
+from limner.cli.prices import Total
+from limner.cli.strict_json import parse_json
+from limner.cli.terminal import console, file_name, note, one_line, printable, say
+from limner.client.asynchronous import JobOptions
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.jobs import Estimate, Failure, Job, StillWaiting
+from limner_shared.tables import MAX_BYTES, read_text
+
+_METADATA = {"tool", "status", "provider", "model", "cost", "adjustments", "waiting_reason"}
+
+
+def _trace_id() -> str:
+    return os.environ.get("TRACE_ID", "").strip() or os.urandom(16).hex()
+
+
+@dataclass
+class Report:
+    """Filled in as the call goes, so that a failure at any point still tells all that is known."""
+
+    trace_id: str = field(default_factory=_trace_id)
+    job: Job | None = None
+    estimate: Estimate | None = None
+    error: LimnerError | None = None
+    saved_files: list[Path] = field(default_factory=list)
+
+    def print_json(self) -> None:
+        job, result = self.job, self.job.result if self.job else None
+        metadata = {"job_id": job.id, **job.model_dump(mode="json", include=_METADATA)} if job else {}
+        error = self.error and Failure.of(self.error).model_copy(update={"message": printable(self.error.message)})
+        print_json(
+            {
+                "trace_id": printable(self.trace_id),
+                "output": self.estimate or result,
+                "error": error,
+                "metadata": metadata,
+                "saved_files": self.saved_files,
+                "cdn_urls": [image.permalink or image.url for image in result.images] if result else [],
+            }
+        )
+
+    def print_text(self) -> None:
+        if self.estimate:
+            model = f" on {self.estimate.model}" if self.estimate.model else ""
+            say(f"Estimate: {Total.of([self.estimate])}{model}. Nothing was run.")
+        if self.job and self.job.result:
+            say(self.job.result.text)
+        for change in self.job.adjustments if self.job else self.estimate.adjustments if self.estimate else ():
+            say(f"Adjusted {change.parameter}: {change.reason}")
+        for file in self.saved_files:
+            say(f"Saved {file}")
+        if self.job and self.job.finished:
+            model = f" on {self.job.model}" if self.job.attempts else ""
+            say(f"{self.job.id} {self.job.status}{model}. Cost: {self.job.cost}.")
+        if self.error:
+            note(f"limner: {self.error}")
+
+
+@dataclass
+class Call:
+    tool: str
+    params: str
+    options: JobOptions
+    tenant: str | None
+    timeout_s: float | None
+    only_estimate: bool
+    root: Path
+
+    def run(self) -> Report:
+        """Every failure ends up in the report."""
+        report = Report((self.options.get("trace_id") or "").strip() or _trace_id())
+        self.options["trace_id"] = report.trace_id
+        try:
+            params = _read_params(self.params)
+            run_with_client(lambda client: self._call(client, params, report), self.tenant)
+        except StillWaiting as error:
+            report.error = _unfinished(error.code, error.message, error.job)
+        except LimnerError as error:
+            report.error = error
+        except KeyboardInterrupt:
+            report.error = _unfinished("cancelled", "interrupted", report.job)
+        except Exception as error:
+            traceback.print_exc()
+            report.error = _unfinished("unknown", f"unexpected {type(error).__name__}: see stderr", report.job)
+        return report
+
+    async def _call(self, client: AsyncClient, params: dict[str, Any], report: Report) -> None:
+        if self.only_estimate:
+            report.estimate = await client.estimate(self.tool, params, **self.options)
+            return
+        folder = prepare_folder(self.root / file_name(report.trace_id))
+        try:
+            report.job = await client.submit(self.tool, params, **self.options)
+            report.job = job = await self._follow(client, report.job, report)
+            report.error = job.error.error() if job.error else None
+            report.saved_files = await save_outputs(client, job, folder)
+        finally:
+            with suppress(OSError):
+                folder.rmdir()  # Only if it is empty.
+
+    async def _follow(self, client: AsyncClient, job: Job, report: Report) -> Job:
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        shown = sys.stderr.isatty()
+        give_up_at = time.monotonic() + (math.inf if self.timeout_s is None else self.timeout_s)
+        columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        with Progress(*columns, console=console(stderr=True), transient=True, disable=not shown) as progress:
+            task = progress.add_task(f"{job.tool} is submitted", total=None)
+            while not job.finished:
+                try:
+                    # A job's waiting reason changes without notice, so it is read afresh now and then.
+                    job = await client.wait(job.id, max(0, min(0.5 if shown else 30, give_up_at - time.monotonic())))
+                except StillWaiting as waiting:
+                    report.job = job = waiting.job
+                    if job.held_for or time.monotonic() >= give_up_at:
+                        raise
+                    detail = job.waiting_reason or job.progress
+                    state = f"{job.tool} is {job.status} on {job.model}" + (f": {detail}" if detail else "")
+                    progress.update(task, description=one_line(state))
+        return job
+
+
+def _unfinished(code: Any, message: str, job: Job | None) -> LimnerError:
+    """Not retryable: calling again would buy a second job, unless it has an idempotency key."""
+    if job and not job.finished:
+        message += f". The job goes on: `limner jobs show {job.id}` follows it, and `limner jobs cancel` ends it"
+    return LimnerError(code, message, retryable=False, possibly_billed=job is not None)
+
+
+def _read_params(given: str) -> dict[str, Any]:
+    if given == "-":
+        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise invalid(f"--params is larger than {MAX_BYTES >> 20} MiB")
+        given = data.decode("utf-8-sig", errors="surrogateescape")
+    elif given.startswith("@"):
+        given = read_text(Path(given[1:]).expanduser())
+    params = parse_json(given, "--params")
+    if not isinstance(params, dict):
+        raise invalid("""--params must be a JSON object, such as '{"prompt": "a red kite"}'""")
+    return params

@@ -1,0 +1,48 @@
+"""What several jobs should cost, and what they did."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from limner_shared.jobs import Estimate
+from limner_shared.money import Amount, Cost, plain
+from limner_shared.values import Value
+
+
+class Total(Value):
+    """By currency, never summed across them. A job of unknown price is counted, never taken as free."""
+
+    amount: dict[str, Amount]
+    at_most: dict[str, Amount]
+    unpriced_jobs: int
+
+    @classmethod
+    def of(cls, estimates: Iterable[Estimate]) -> "Total":
+        amount: dict[str, Decimal] = {}
+        at_most: dict[str, Decimal] = {}
+        unpriced = 0
+        for each in estimates:
+            if each.amount is None:
+                unpriced += 1
+            elif each.currency:
+                amount[each.currency] = amount.get(each.currency, 0) + each.amount
+                at_most[each.currency] = at_most.get(each.currency, 0) + (each.at_most or each.amount)
+        return cls(amount=amount, at_most=at_most, unpriced_jobs=unpriced)
+
+    def __str__(self) -> str:
+        parts = []
+        for currency, amount in sorted(self.amount.items()):
+            most = self.at_most[currency]
+            parts.append(f"{plain(amount)} {currency}" + (f" (at most {plain(most)})" if most > amount else ""))
+        if self.unpriced_jobs:
+            parts.append(f"an unknown price for {self.unpriced_jobs} job(s)")
+        return " and ".join(parts) or "nothing"
+
+
+def added(costs: Sequence[Cost]) -> Cost:
+    billed: dict[str, Decimal] = {}
+    possibly_billed: dict[str, Decimal] = {}
+    for cost in costs:
+        for totals, amounts in ((billed, cost.billed), (possibly_billed, cost.possibly_billed)):
+            for currency, amount in amounts.items():
+                totals[currency] = totals.get(currency, 0) + amount
+    return Cost(billed=billed, possibly_billed=possibly_billed, unpriced_calls=sum(c.unpriced_calls for c in costs))
