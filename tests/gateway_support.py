@@ -3,20 +3,18 @@
 import socket
 import threading
 
-import uvicorn
-
-from limner.gateway.app import create_app
+from limner.gateway.server import Server
 from limner.keys import create_key
 from limner_shared.store.link import Link
 from tests.support import until
 
 
 def serve(stack):
-    """Returns its URL. It sets `public_url`, so call it before starting workers."""
+    """Returns its URL. It sets `public_url`, so call it before starting workers. `stack.gateway` is the server."""
     listener = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     stack.configure(gateway={"public_url": url})
-    server = uvicorn.Server(uvicorn.Config(create_app(stack.config), log_config=None, timeout_graceful_shutdown=1))
+    server = stack.gateway = Server(stack.config, grace_s=1)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     stack.cleanup.callback(thread.join)

@@ -4,11 +4,13 @@ import hashlib
 import secrets
 from datetime import UTC, datetime
 
+from limner_shared.errors import LimnerError
 from limner_shared.store.link import Link
 from limner_shared.validation import validate
 from limner_shared.values import Name, Value, to_json
 
 _KEYS = "limner:api-keys"
+_PREFIX = "lmn_"
 
 
 class Caller(Value):
@@ -25,7 +27,7 @@ def key_id(key: str) -> str:
 
 
 async def create_key(link: Link, tenant: str, *, admin: bool = False) -> str:
-    key = f"lmn_{secrets.token_urlsafe(32)}"
+    key = f"{_PREFIX}{secrets.token_urlsafe(32)}"
     caller = validate(
         Caller, {"id": key_id(key), "tenant": tenant, "admin": admin, "created_at": datetime.now(UTC)}, "key"
     )
@@ -36,3 +38,17 @@ async def create_key(link: Link, tenant: str, *, admin: bool = False) -> str:
 async def find_caller(link: Link, id: str) -> Caller | None:
     record = await link.call("HGET", _KEYS, id)
     return Caller.model_validate_json(record) if record else None
+
+
+async def list_callers(link: Link) -> list[Caller]:
+    callers = [Caller.model_validate_json(record) for record in await link.call("HVALS", _KEYS)]
+    return sorted(callers, key=lambda caller: caller.created_at)
+
+
+async def revoke_key(link: Link, key_or_id: str) -> Caller:
+    given = key_or_id.strip()
+    caller = await find_caller(link, key_id(given) if given.startswith(_PREFIX) else given)
+    if caller is None:
+        raise LimnerError("not_found", "there is no such key; `limner keys list` shows their ids")
+    await link.call("HDEL", _KEYS, caller.id)
+    return caller

@@ -3,11 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 
 from fastapi import FastAPI
 
 from limner.console import routes as console
-from limner.gateway import webhooks
+from limner.gateway import assets, document, jobs, problems, streams, webhooks
+from limner.gateway.bodies import Room
+from limner.gateway.feed import Feed
+from limner.gateway.lingering import Lingerers
 from limner.mcp import http as mcp
 from limner.operations import routes as operations
 from limner.producer import Producer
@@ -20,6 +24,9 @@ from limner_shared.store.sweep import keep_sweeping
 def create_app(config: Config) -> FastAPI:
     backend = Backend(config, patience_s=2)
     producer = Producer(backend)
+    feed = Feed(backend.link)
+    # The first signature imports the signer, which would stall every request for a third of a second.
+    backend.bucket.signed_url("warm-up")
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -28,11 +35,20 @@ def create_app(config: Config) -> FastAPI:
             yield
         finally:
             await cancel(sweeping)
+            await feed.close()
             await producer.close()
             await backend.close()
 
-    app = FastAPI(title="Limner", lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(title="Limner", version=version("limner"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.producer = producer
+    app.state.feed = feed
+    app.state.room = Room()
+    app.state.lingerers = Lingerers()
+    problems.install(app)
+    document.install(app)
+    # Routes are tried in order, so the busiest come first; `include_router` would add a layer to each match.
+    for router in (jobs.router, streams.router, assets.router, assets.permalinks):
+        app.router.routes.extend(router.routes)
     for door in (webhooks, operations, mcp, console):
         door.install(app)
     return app

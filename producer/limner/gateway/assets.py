@@ -1,0 +1,196 @@
+"""Routes for the library, and permalinks."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+from starlette.datastructures import FormData, QueryParams, UploadFile
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from limner.gateway.access import producer_of
+from limner.gateway.bodies import Body
+from limner.gateway.document import BINARY, content, parameter, schema_of, takes
+from limner.gateway.limits import MAX_PAGE
+from limner.gateway.routing import KeyedRoute, Page, respond, tenant_of
+from limner.producer.requests import Label
+from limner_shared.assets import Asset, Origin, object_key
+from limner_shared.errors import invalid
+from limner_shared.library import Library, open_permalink
+from limner_shared.validation import validate
+from limner_shared.values import Input
+
+router = APIRouter(prefix="/v1/assets", route_class=KeyedRoute, tags=["assets"])
+permalinks = APIRouter(tags=["assets"])
+
+Owner = Annotated[Label | None, Query(description="Act as this end user, who sees no other owner's images.")]
+
+_IMAGE: dict[str, Any] = {"response_class": Response, "responses": {200: content({"image/*": BINARY})}}
+_INERT = {
+    "x-content-type-options": "nosniff",
+    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
+    "referrer-policy": "no-referrer",
+    # Browsers keep the bytes but ask each time, so a revocation or a deletion holds at once.
+    "cache-control": "private, no-cache",
+}
+_EMBEDDABLE = {
+    "access-control-allow-origin": "*",
+    "cross-origin-resource-policy": "cross-origin",
+    "x-robots-tag": "noindex",
+}
+
+
+class AssetInfo(Asset):
+    """An image in the library. `url` is signed afresh on every read."""
+
+    token: SkipJsonSchema[None] = Field(default=None, exclude=True)
+    permalink: str | None = None
+
+
+class AssetPage(Page[AssetInfo]):
+    pass
+
+
+class Labels(Input):
+    owner: Label | None = None
+    title: str | None = None
+    alt: str | None = None
+    caption: str | None = None
+    tags: list[str] = []
+
+
+class UploadForm(Labels):
+    file: bytes = Field(json_schema_extra=BINARY)
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=AssetInfo,
+    openapi_extra=takes(
+        {"multipart/form-data": schema_of(UploadForm), "application/octet-stream": BINARY},
+        *(parameter(name, "query", "As the form's field, for a bare body.") for name in Labels.model_fields),
+    ),
+)
+async def upload_asset(request: Request) -> Response:
+    """Stores an image unchanged. The same bytes again give the same asset."""
+    fields = _fields(request.query_params)
+    with Body(request) as body:
+        if body.is_form:
+            async with body.form() as form:
+                fields |= _fields(form)
+                file = fields.pop("file", None)
+                if not isinstance(file, UploadFile):
+                    raise invalid("the form needs the image as a file named `file`")
+                data, name = await file.read(), (file.filename or "The upload")[:200]
+        else:
+            data, name = await body.read(), "The upload"
+        labels = validate(Labels, fields, "upload")
+        library = producer_of(request).backend.library(tenant_of(request), labels.owner)
+        asset = await library.upload(data, name=name, **labels.model_dump(exclude={"owner"}))
+    return respond(_info(library, asset), 201, {"location": f"/v1/assets/{asset.id}"})
+
+
+@router.get("", response_model=AssetPage)
+async def list_assets(
+    request: Request,
+    query: Annotated[str | None, Query(description="Words to search for.")] = None,
+    owner: Owner = None,
+    all_owners: Annotated[bool, Query(description="Without `owner`, list every owner's images too.")] = False,
+    origin: Origin | None = None,
+    tool: str | None = None,
+    model: str | None = None,
+    job_id: str | None = None,
+    tag: str | None = None,
+    cursor: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+) -> Response:
+    """The best matches first; with no query, the newest."""
+    library = producer_of(request).backend.library(tenant_of(request), owner, all_owners=all_owners and not owner)
+    assets, next_cursor = await library.page(
+        query=query, cursor=cursor, limit=limit, origin=origin, tool=tool, model=model, job_id=job_id, tag=tag
+    )
+    return respond(AssetPage(items=[_info(library, asset) for asset in assets], next_cursor=next_cursor))
+
+
+# A catalogue's ids may hold slashes, so the routes that end in an id come last.
+@router.get("/{id:path}/content", **_IMAGE)
+async def get_asset_content(request: Request, id: str, owner: Owner = None) -> Response:
+    library = _library(request, owner)
+    asset = await library.get(id)
+    if asset.url:
+        return Response(await library.read(asset), headers=_INERT, media_type=asset.mime_type)
+    return await _stored(request, asset, _INERT)
+
+
+@router.get("/{id:path}/thumbnail", **_IMAGE)
+async def get_asset_thumbnail(
+    request: Request,
+    id: str,
+    side: Annotated[int, Query(ge=1, le=1024, description="Rounded up to 128, 256, 512 or 1024.")] = 256,
+    owner: Owner = None,
+) -> Response:
+    library = _library(request, owner)
+    data, mime_type = await library.thumbnail(await library.get(id), side)
+    return Response(data, headers=_INERT, media_type=mime_type)
+
+
+@router.post("/{id:path}/revoke-permalink", response_model=AssetInfo)
+async def revoke_permalink(request: Request, id: str, owner: Owner = None) -> Response:
+    """The old permalink stops working, and the answer has a new one."""
+    library = _library(request, owner)
+    return respond(_info(library, await library.revoke_permalink(id)))
+
+
+@router.get("/{id:path}", response_model=AssetInfo)
+async def get_asset(request: Request, id: str, owner: Owner = None) -> Response:
+    library = _library(request, owner)
+    return respond(_info(library, await library.get(id)))
+
+
+@router.delete("/{id:path}", status_code=204)
+async def delete_asset(request: Request, id: str, owner: Owner = None) -> Response:
+    await _library(request, owner).delete(id)
+    return Response(status_code=204)
+
+
+@permalinks.get("/i/{tenant}/{id}/{token}", **_IMAGE)
+async def follow_permalink(request: Request, tenant: str, id: str, token: str) -> Response:
+    """Needs no key, and works until it is revoked or the image is deleted."""
+    backend = producer_of(request).backend
+    asset = await open_permalink(backend.link, backend.config, tenant, id, token)
+    return await _stored(request, asset, _INERT | _EMBEDDABLE)
+
+
+def _library(request: Request, owner: str | None) -> Library:
+    return producer_of(request).backend.library(tenant_of(request), owner, all_owners=owner is None)
+
+
+def _fields(given: FormData | QueryParams) -> dict[str, Any]:
+    return {name: given.getlist(name) if name == "tags" else given[name] for name in given}
+
+
+def _info(library: Library, asset: Asset) -> AssetInfo:
+    image = library.image(asset)
+    return AssetInfo(**vars(asset) | {"token": None, "url": image.url, "permalink": image.permalink})
+
+
+async def _stored(request: Request, asset: Asset, headers: dict[str, str]) -> Response:
+    tag = f'"{asset.sha256 or asset.id}"'
+    headers = headers | {"etag": tag}
+    if tag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    chunks = producer_of(request).backend.bucket.stream(object_key(asset.tenant, asset.id))
+    # Taken now, so that a failure of the bucket can still be the answer.
+    first = await anext(chunks, b"")
+
+    async def whole() -> AsyncIterator[bytes]:
+        async with aclosing(chunks):  # type: ignore[type-var]
+            yield first
+            async for chunk in chunks:
+                yield chunk
+
+    return StreamingResponse(whole(), 200, headers | {"content-length": str(asset.bytes)}, asset.mime_type)

@@ -1,0 +1,104 @@
+"""Reads request bodies, within limits for each one and for all those that the process holds at once."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+import orjson
+from starlette.datastructures import FormData
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
+
+from limner.gateway.limits import MAX_BODY_BYTES, MAX_DEPTH, MAX_HELD_BYTES, MAX_JSON_VALUES, SILENCE_S
+from limner.gateway.problems import Refusal
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.tools.fields import MAX_IMAGES, nests_deeper_than
+
+# Bodies this small are never refused for the room that others take.
+_SMALL_BYTES = 64 * 1024
+
+
+class Room:
+    """How many bytes of bodies a gateway holds."""
+
+    held = 0
+
+
+class Body:
+    """What is read counts against the gateway's room until the `with` block ends."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._room: Room = request.app.state.room
+        self._size = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._room.held -= self._size
+
+    @property
+    def is_form(self) -> bool:
+        return self._request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self._chunks()])
+
+    async def json(self) -> dict[str, Any]:
+        # Parsing holds the interpreter even in a thread, for a time that grows with the values. So count them first.
+        chunks, containers, commas = [], 0, 0
+        async for chunk in self._chunks():
+            chunks.append(chunk)
+            containers += chunk.count(b"[") + chunk.count(b"{")
+            commas += chunk.count(b",")
+            if containers + commas > MAX_JSON_VALUES:
+                raise Refusal(413, "invalid_params", f"the body has more than {MAX_JSON_VALUES:,} commas and brackets")
+        try:
+            value = orjson.loads(b"".join(chunks))
+        except orjson.JSONDecodeError as error:
+            raise Refusal(400, "invalid_params", f"the body is not JSON in UTF-8: {error}") from None
+        if not isinstance(value, dict):
+            raise invalid("the body must be a JSON object")
+        if containers > MAX_DEPTH and await asyncio.to_thread(nests_deeper_than, value, MAX_DEPTH):
+            raise invalid(f"the body is nested more than {MAX_DEPTH} levels deep")
+        return value
+
+    @asynccontextmanager
+    async def form(self) -> AsyncIterator[FormData]:
+        parser = MultiPartParser(self._request.headers, self._chunks(), max_files=MAX_IMAGES + 1, max_fields=200)
+        try:
+            form = await parser.parse()
+        except MultiPartException as error:
+            raise Refusal(400, "invalid_params", f"the form cannot be read: {error.message}") from None
+        try:
+            yield form
+        finally:
+            await form.close()
+
+    async def _chunks(self) -> AsyncGenerator[bytes]:
+        declared = int(self._request.headers.get("content-length", 0))
+        self._check(declared, self._room.held + declared)
+        more = True
+        while more:
+            try:
+                async with asyncio.timeout(SILENCE_S):
+                    message = await self._request.receive()
+            except TimeoutError:
+                raise Refusal(408, "timeout", f"no more of the body came for {SILENCE_S} seconds") from None
+            if message["type"] == "http.disconnect":
+                raise Refusal(400, "network", "the connection closed before the end of the body")
+            chunk, more = message.get("body", b""), message.get("more_body", False)
+            self._size += len(chunk)
+            self._room.held += len(chunk)
+            self._check(self._size, self._room.held)
+            yield chunk
+
+    @staticmethod
+    def _check(size: int, held: int) -> None:
+        if size > MAX_BODY_BYTES:
+            message = f"the body is larger than {MAX_BODY_BYTES >> 20} MiB: upload images one by one, and pass ids"
+            raise Refusal(413, "invalid_params", message)
+        if size > _SMALL_BYTES and held > MAX_HELD_BYTES:
+            raise LimnerError("rate_limit", "the gateway is busy with other large requests", retry_after_s=1)

@@ -1,0 +1,122 @@
+"""One reader of the event stream, shared by all of a process's listeners."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from typing import NamedTuple
+
+from limner_shared.jobs import Event
+from limner_shared.loop import cancel
+from limner_shared.store import events
+from limner_shared.store.link import Link, fields_of
+
+# A listener with more than this many events unsent drops them, and reads them again from Redis when it can.
+MAX_BUFFERED = 256
+_PAGE = 200
+
+
+class News(NamedTuple):
+    """The listener has now seen all that is kept up to `cursor`. With `trimmed`, some before these may be gone."""
+
+    events: Sequence[Event]
+    cursor: str
+    trimmed: bool = False
+
+
+class _Listener:
+    def __init__(self, owner: str | None) -> None:
+        self.owner = owner
+        self.buffer: list[Event] = []
+        self.behind = True
+        self.stirred = asyncio.Event()
+
+    def hear(self, event: Event) -> None:
+        if len(self.buffer) == MAX_BUFFERED:
+            self.fall_behind()
+        if not self.behind:
+            self.buffer.append(event)
+            self.stirred.set()
+
+    def fall_behind(self) -> None:
+        self.buffer, self.behind = [], True
+        self.stirred.set()
+
+
+class Feed:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._listeners: dict[str, set[_Listener]] = {}
+        self._reader: asyncio.Task[None] | None = None
+        self._position = "0"
+
+    async def listen(self, tenant: str, owner: str | None, cursor: str, quiet_s: float) -> AsyncGenerator[News]:
+        """Events after `cursor`, in order and once each. News without any comes after `quiet_s` of silence."""
+        # The reader starts from a point that is known before catching up ends, so nothing falls between the two.
+        newest = await events.resolve_cursor(self._link, "now")
+        if self._reader is None:
+            self._position, self._reader = newest, asyncio.create_task(self._read())
+        listener = _Listener(owner)
+        self._listeners.setdefault(tenant, set()).add(listener)
+        try:
+            while True:
+                if listener.behind:
+                    listener.behind = False
+                    async for news in self._catch_up(tenant, owner, cursor):
+                        cursor = news.cursor
+                        yield news
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(quiet_s):
+                        await listener.stirred.wait()
+                listener.stirred.clear()
+                if not listener.behind:
+                    heard, listener.buffer, seen = listener.buffer, [], _order(cursor)
+                    cursor = max(cursor, self._position, key=_order)
+                    yield News([event for event in heard if _order(event.cursor) > seen], cursor)
+        finally:
+            self._leave(tenant, listener)
+
+    async def close(self) -> None:
+        await cancel(self._reader)
+
+    def _leave(self, tenant: str, listener: _Listener) -> None:
+        self._listeners[tenant].remove(listener)
+        if not self._listeners[tenant]:
+            del self._listeners[tenant]
+        if self._reader and not self._listeners:
+            self._reader.cancel()
+            self._reader = None
+
+    async def _read(self) -> None:
+        async with aclosing(events.follow(self._link, self._position)) as batches:
+            async for batch in batches:
+                for event in batch:
+                    self._position = event.cursor
+                    for listener in self._listeners.get(event.tenant, ()):
+                        if event.is_for(event.tenant, listener.owner):
+                            listener.hear(event)
+
+    async def _catch_up(self, tenant: str, owner: str | None, cursor: str) -> AsyncGenerator[News]:
+        while True:
+            entries = await self._link.call("XRANGE", events.STREAM, f"({cursor}", "+", "COUNT", _PAGE)
+            trimmed = await self._trimmed_at(cursor)
+            cursor = entries[-1][0].decode() if entries else cursor
+            own = [events.parse_event(entry) for entry in entries if fields_of(entry[1])[b"tenant"] == tenant.encode()]
+            yield News([event for event in own if event.is_for(tenant, owner)], cursor, trimmed)
+            if len(entries) < _PAGE:
+                return
+
+    async def _trimmed_at(self, cursor: str) -> bool:
+        """The cursor "0" asks for the oldest that is kept, so it misses nothing."""
+        if cursor == "0" or await self._link.call("XRANGE", events.STREAM, "-", cursor, "COUNT", 1):
+            return False
+        if not await self._link.call("EXISTS", events.STREAM):
+            return False
+        stream = fields_of(await self._link.call("XINFO", "STREAM", events.STREAM))
+        return stream[b"entries-added"] > stream[b"length"] and (
+            _order(stream[b"last-generated-id"].decode()) > _order(cursor)
+        )
+
+
+def _order(cursor: str) -> tuple[int, int]:
+    time, _, sequence = cursor.partition("-")
+    return int(time), int(sequence or 0)

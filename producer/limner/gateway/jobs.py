@@ -1,0 +1,185 @@
+"""Routes for jobs and tools."""
+
+import asyncio
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from limner.gateway.access import producer_of
+from limner.gateway.bodies import Body
+from limner.gateway.document import parameter, takes
+from limner.gateway.limits import MAX_BATCH, MAX_PAGE, MAX_WAIT_S
+from limner.gateway.lingering import wait_for_job
+from limner.gateway.problems import Problem
+from limner.gateway.routing import KeyedRoute, Page, respond, tenant_of
+from limner.producer import JobRequest
+from limner.producer.drafts import Draft
+from limner.producer.offers import ToolInfo
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.jobs import Estimate, Job, Status
+from limner_shared.validation import validate
+from limner_shared.values import Input, Value
+
+router = APIRouter(prefix="/v1", route_class=KeyedRoute, tags=["jobs"])
+
+_WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.ASCII | re.IGNORECASE)
+_PREFER = parameter("Prefer", "header", f"`wait=N` waits up to N seconds, at most {MAX_WAIT_S}, for the job to finish.")
+_KEY = parameter("Idempotency-Key", "header", "The same key and request give the same job.")
+_UNFINISHED: dict[int | str, dict[str, Any]] = {202: {"model": Job, "description": "The job goes on, at `Location`"}}
+
+
+class Batch(Input):
+    jobs: list[JobRequest] = Field(max_length=MAX_BATCH)
+
+
+class Outcome(Value):
+    """One of the two is null."""
+
+    job: Job | None = None
+    error: Problem | None = None
+
+
+class Outcomes(Value):
+    outcomes: list[Outcome]
+
+
+class JobPage(Page[Job]):
+    pass
+
+
+class Tools(Value):
+    tools: list[ToolInfo]
+
+
+@router.post("/jobs", response_model=Job, responses=_UNFINISHED, openapi_extra=takes(JobRequest, _KEY, _PREFER))
+async def submit_job(request: Request) -> Response:
+    """Answers 200 with a finished job, a failed one included, and otherwise 202."""
+    tenant = tenant_of(request)
+    with Body(request) as body:
+        job = await producer_of(request).submit(tenant, _job_request(request, await body.json()))
+    if not job.finished and (wait_s := _wait_s(request)):
+        # The job is accepted, and its caller must hear so even if Redis has gone since.
+        with suppress(LimnerError):
+            job = await wait_for_job(request, tenant, job.id, wait_s)
+    return _finished_or_accepted(job)
+
+
+@router.get(
+    "/jobs/{id}",
+    response_model=Job,
+    responses=_UNFINISHED,
+    openapi_extra=takes(None, parameter("id", "path", "The job's id."), _PREFER),
+)
+async def get_job(request: Request) -> Response:
+    """Answers 202 only when a wait ends before the job does."""
+    tenant, job_id = tenant_of(request), request.path_params["id"]
+    if wait_s := _wait_s(request):
+        return _finished_or_accepted(await wait_for_job(request, tenant, job_id, wait_s))
+    return respond(await producer_of(request).get(tenant, job_id))
+
+
+@router.post("/jobs/{id}/cancel", response_model=Job)
+async def cancel_job(request: Request, id: str) -> Response:
+    """A job that had already finished comes back as it is."""
+    return respond(await producer_of(request).cancel(tenant_of(request), id))
+
+
+@router.get("/jobs", response_model=JobPage)
+async def list_jobs(
+    request: Request,
+    status: Status | None = None,
+    tool: str | None = None,
+    owner: str | None = None,
+    trace_id: str | None = None,
+    cursor: Annotated[str | None, Query(max_length=64)] = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+) -> Response:
+    """Newest first. A filter can leave a page short, or empty, before the last."""
+
+    def wanted(job: Job) -> bool:
+        return tool in (None, job.tool) and owner in (None, job.owner) and trace_id in (None, job.trace_id)
+
+    jobs, next_cursor = await producer_of(request).page(
+        tenant_of(request), status=status, where=wanted, cursor=cursor, limit=limit
+    )
+    return respond(JobPage(items=jobs, next_cursor=next_cursor))
+
+
+@router.post("/batches", response_model=Outcomes, openapi_extra=takes(Batch, _KEY))
+async def submit_batch(request: Request) -> Response:
+    """If one job is invalid, none is accepted. A refusal for budget, queue or key stands in that job's place."""
+    with Body(request) as body:
+        requests = _batch(await body.json())
+        if key := idempotency_key(request):
+            requests = [
+                job if job.idempotency_key else job.model_copy(update={"idempotency_key": f"{key}:{index}"})
+                for index, job in enumerate(requests)
+            ]
+        outcomes = await producer_of(request).submit_many(tenant_of(request), requests)
+    return respond(
+        Outcomes(outcomes=[Outcome(job=o) if isinstance(o, Job) else Outcome(error=Problem.of(o)) for o in outcomes])
+    )
+
+
+@router.post("/batches/check", status_code=204, openapi_extra=takes(Batch))
+async def check_batch(request: Request) -> Response:
+    """Refuses a batch that has an invalid job, and submits nothing. Images named by URL are not fetched."""
+    producer = producer_of(request)
+    await producer.settings.refresh()
+    with Body(request) as body:
+        for index, job in enumerate(_batch(await body.json())):
+            try:
+                await (await Draft.check(producer.backend, producer.settings, tenant_of(request), job)).estimate()
+            except LimnerError as error:
+                error.message = f"job {index} of the batch: {error.message}"
+                raise
+            await asyncio.sleep(0)
+    return Response(status_code=204)
+
+
+@router.post("/estimates", response_model=Estimate, openapi_extra=takes(JobRequest))
+async def estimate_job(request: Request) -> Response:
+    """Checks and prices a request without running it."""
+    with Body(request) as body:
+        job = validate(JobRequest, await body.json(), "job")
+        return respond(await producer_of(request).estimate(tenant_of(request), job))
+
+
+@router.get("/tools", response_model=Tools)
+async def list_tools(request: Request) -> Response:
+    """Every tool, with the schema of its `params`, and what to set if it is not ready."""
+    return respond(Tools(tools=await producer_of(request).tools(tenant_of(request))))
+
+
+def idempotency_key(request: Request) -> str | None:
+    """Bare, or in the quotes of a structured header."""
+    return request.headers.get("idempotency-key", "").strip('"') or None
+
+
+def _job_request(request: Request, fields: dict[str, Any]) -> JobRequest:
+    if key := idempotency_key(request):
+        if fields.get("idempotency_key") not in (None, key):
+            raise invalid("the Idempotency-Key header and idempotency_key differ: send one of them")
+        fields["idempotency_key"] = key
+    if traceparent := request.headers.get("traceparent"):
+        fields.setdefault("traceparent", traceparent)
+    return validate(JobRequest, fields, "job")
+
+
+def _batch(fields: dict[str, Any]) -> list[JobRequest]:
+    return validate(Batch, fields, "batch").jobs
+
+
+def _wait_s(request: Request) -> float:
+    """A preference that is not understood is ignored, as RFC 7240 asks."""
+    found = _WAIT.search(",".join(request.headers.getlist("prefer")))
+    return min(float(found[1]), MAX_WAIT_S) if found else 0
+
+
+def _finished_or_accepted(job: Job) -> Response:
+    return respond(job) if job.finished else respond(job, 202, {"location": f"/v1/jobs/{job.id}"})

@@ -1,0 +1,12 @@
+"""What the gateway takes. The HTTP client reads these too, so this imports nothing."""
+
+# The largest image, of 64 MiB, fits as a data: URL.
+MAX_BODY_BYTES = 96 << 20
+MAX_HELD_BYTES = 256 << 20
+MAX_JSON_VALUES = 500_000
+MAX_DEPTH = 100
+SILENCE_S = 30
+
+MAX_BATCH = 1000
+MAX_PAGE = 200
+MAX_WAIT_S = 600

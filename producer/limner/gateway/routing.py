@@ -1,0 +1,45 @@
+"""What the /v1 routes share: the key comes first, and answers are serialised once."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from inspect import signature
+from typing import Any, Generic, TypeVar
+
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import Response
+
+from limner.gateway.access import caller_of
+from limner_shared.values import Value
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+T = TypeVar("T")
+
+
+class KeyedRoute(APIRoute):
+    """Checks the API key before anything is read or validated."""
+
+    def get_route_handler(self) -> Handler:
+        # An endpoint that takes only the request has no use for FastAPI's solver, and the busy ones are such.
+        plain = len(signature(self.endpoint).parameters) == 1
+        handler: Handler = self.endpoint if plain else super().get_route_handler()
+
+        async def keyed(request: Request) -> Response:
+            request.scope["auth"] = await caller_of(request)
+            return await handler(request)
+
+        return keyed
+
+
+class Page(Value, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page. Null after the last.")
+
+
+def tenant_of(request: Request) -> str:
+    tenant: str = request.auth.tenant
+    return tenant
+
+
+def respond(value: BaseModel, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(value.__pydantic_serializer__.to_json(value), status, headers, "application/json")

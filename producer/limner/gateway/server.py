@@ -1,0 +1,37 @@
+"""Runs the gateway on uvicorn."""
+
+import socket
+
+import uvicorn
+
+from limner.gateway.app import create_app
+from limner_shared.config import Config
+
+# Longer than the minute for which load balancers keep an idle connection, so that they close it first.
+_KEEP_ALIVE_S = 75
+
+
+class Server(uvicorn.Server):
+    """When it stops, other requests get `grace_s` to finish, while waiters are answered and streams end at once."""
+
+    def __init__(self, config: Config, host: str = "127.0.0.1", port: int = 8700, *, grace_s: int = 5) -> None:
+        self.app = create_app(config)
+        super().__init__(
+            uvicorn.Config(
+                self.app,
+                host=host,
+                port=port,
+                log_config=None,
+                # A permalink's path is a secret.
+                access_log=False,
+                server_header=False,
+                ws="none",
+                backlog=4096,
+                timeout_keep_alive=_KEEP_ALIVE_S,
+                timeout_graceful_shutdown=grace_s,
+            )
+        )
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.app.state.lingerers.stop()
+        await super().shutdown(sockets)
