@@ -1,0 +1,156 @@
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+import tomli_w
+
+from limner import Client, LimnerError
+from limner.dev.home import published
+from limner.dev.tables import dev_tables
+from limner_shared.config import load_config, parse_config
+from tests.support import KITE, until
+
+STORAGE = {"storage": {"endpoint": "http://127.0.0.1:9"}}
+
+
+class Dev:
+    def __init__(self, process, log):
+        self.process, self.log = process, log
+
+    def __getitem__(self, label):
+        return re.search(rf"^{label}: +(\S+)", self.log.read_text(), re.M)[1]
+
+    def says(self, text):
+        until(lambda: text in self.log.read_text() or self.process.poll() is not None, 90)
+        assert text in self.log.read_text()
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+
+@contextmanager
+def dev(*options, **env):
+    log = Path("dev.log").absolute()
+    with log.open("w") as out:
+        command = [sys.executable, "-m", "limner", "dev", *options]
+        process = subprocess.Popen(command, stdout=out, stderr=out, env=os.environ | env)
+    try:
+        running = Dev(process, log)
+        running.says("Limner is ready")
+        yield running
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def tables(own=None, simulator=None, **env):
+    own = own or {}
+    return parse_config(own | dev_tables(own, "limner.toml", env, "http://127.0.0.1:1", simulator) | STORAGE)
+
+
+def test_a_simulation_drains_keeps_its_data_and_shares_none_with_a_real_run(run, session_simulator):
+    with dev("--simulate") as first, Client() as client:
+        key, simulator, children = first["API key"], first["Simulator"], first.children()
+        assert httpx.get(first["Gateway"] + "/v1/tools", headers={"Authorization": f"Bearer {key}"}).is_success
+        assert first["Webhook secret"].startswith("whsec_")
+        assert Path(".limner").stat().st_mode & 0o077 == Path(".limner/overlay.json").stat().st_mode & 0o077 == 0
+        assert "already running" in run("dev").err
+        Path("rows.csv").write_text("prompt\na kite\n")
+        assert run("batch", "rows.csv").json["succeeded"] == 1
+
+        httpx.post(f"{simulator}/control/hold", json={})
+        job = client.submit("text_to_image", KITE)
+        until(lambda: httpx.get(f"{simulator}/control/books").json()["in_flight"])
+        first.process.send_signal(signal.SIGINT)
+        first.says("Stopping")
+        httpx.post(f"{simulator}/control/release", json={})
+        assert first.process.wait(60) == 0
+    assert not psutil.wait_procs(children, 10)[1]
+    with pytest.raises(LimnerError, match="no configuration"):
+        load_config()
+
+    ports = json.loads(Path(".limner/simulated/state.json").read_text())["ports"]
+    with socket.create_server(("127.0.0.1", ports["redis"])), dev("--simulate") as second, Client() as client:
+        assert second["API key"] == key
+        assert load_config().storage.endpoint.endswith(f":{ports['minio']}")
+        assert client.download(client.get(job.id).result.images[0].id)
+
+        next(child for child in second.children() if "redis-server" in child.name()).kill()
+        second.says("redis is back")
+        assert client.get(job.id).status == "succeeded"
+
+    session_simulator.reset()
+    provider = {"ARK_API_KEY": session_simulator.key, "ARK_BASE_URL": session_simulator.base_url("ark")}
+    with dev(**provider) as real, Client() as client:
+        assert real["API key"] != key
+        assert client.find() == run("jobs", "list", "--json").json == run("spend", "--json").json["spend"] == []
+        assert run("batch", "rows.csv").json["succeeded"] == session_simulator.books().billed == 1
+        files = [file for file in Path(".limner").rglob("*") if file.is_file() and "minio/data" not in str(file)]
+        assert not [file for file in files if session_simulator.key.encode() in file.read_bytes()]
+
+
+def test_a_bad_file_or_a_taken_port_stops_dev_before_anything_starts(run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "is in use" in run("dev", "--port", str(taken.getsockname()[1])).err
+    Path("limner.toml").write_text("[tools.describe]\nmodles = []")
+    assert "did you mean 'models'" in run("dev").err
+
+
+def test_with_no_key_there_is_no_provider_and_no_simulator():
+    assert tables().providers == tables(ARK_API_KEY=" ").providers == {}
+
+
+def test_a_key_is_all_that_a_provider_needs_and_its_base_url_chooses_the_models():
+    config = tables(
+        ARK_API_KEY="k", MINIMAX_API_KEY="k", ARK_BASE_URL="https://ark.ap-southeast.bytepluses.com/api/v3/"
+    )
+    assert [config.models[name].id for name in config.tools["cover"].models] == ["seedream-4-0-250828", "image-01"]
+    assert "describe" not in tables(MINIMAX_API_KEY="k").tools
+    with pytest.raises(LimnerError, match="ARK_BASE_URL"):
+        tables(ARK_API_KEY="k", ARK_BASE_URL="beijing")
+
+
+OWN = {
+    "providers": {"mine": {"kind": "openai", "base_url": "https://relay.example/v1", "proxy": "http://proxy.example"}},
+    "models": {"seed": {"provider": "mine", "id": "gpt-image-1"}},
+    "tools": {"text_to_image": {"models": ["seed"]}, "cover": {"prompt_hint": "Be bold."}},
+    "network": {"allow_hosts": ["files.example"]},
+}
+
+
+def test_the_users_file_stands_and_only_its_gaps_are_filled():
+    config = tables(OWN, ARK_API_KEY="k")
+    assert config.tools["text_to_image"].models == ("seed",)
+    assert config.models["seed"].provider == "mine"
+    assert (config.tools["cover"].models, config.tools["cover"].prompt_hint) == (("seedream",), "Be bold.")
+    assert {"files.example", "127.0.0.1"} <= set(config.network.allow_hosts)
+
+
+def test_a_simulation_can_reach_no_real_provider(session_simulator):
+    config = tables(OWN, session_simulator, ARK_API_KEY="k", ARK_BASE_URL="https://relay.example")
+    assert set(config.providers) == {"mine", "ark", "minimax"}
+    for provider in config.providers.values():
+        assert provider.base_url.startswith(session_simulator.url)
+        assert (provider.proxy, provider.api_key_env) == (None, "LIMNER_DEV_SIMULATOR_KEY")
+
+
+def test_the_overlay_counts_only_while_dev_lives_and_never_for_another_file():
+    Path(".limner").mkdir()
+    for name in ("limner.toml", "other.toml"):
+        Path(name).write_text(tomli_w.dumps(STORAGE))
+    added = {"storage": {"endpoint": "http://127.0.0.1:7"}}
+    with published({"source": Path("limner.toml").resolve(), "tables": added, "secrets": {}}):
+        left_behind = Path(".limner/overlay.json").read_text()
+        assert load_config().storage.endpoint.endswith(":7")
+        assert load_config("other.toml").storage.endpoint.endswith(":9")
+    Path(".limner/overlay.json").write_text(left_behind)
+    assert load_config().storage.endpoint.endswith(":9")
