@@ -86,6 +86,8 @@ class _Reader:
     async def read(self, *command: Argument) -> list[Any]:
         try:
             async with asyncio.timeout(_BLOCK_MS / 1000 + 10):
+                # Sending would connect too, but without asking Sentinel where the primary is.
+                await self._connection.connect()  # type: ignore[no-untyped-call]
                 await self._connection.send_command(*command)
                 reply = await self._connection.read_response()
         except BROKEN:
