@@ -12,6 +12,7 @@ from limner.dev.services import MinioServer, RedisServer
 from limner.producer import Producer
 from limner_shared.backend import Backend
 from limner_workers.simulator import Simulator
+from tests.seaweed import SeaweedServer
 from tests.support import Stack
 
 _buckets = itertools.count()
@@ -26,9 +27,8 @@ def redis_server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    with MinioServer(
-        tmp_path_factory.mktemp("s3"), access_key="limner-tests", secret_key=os.urandom(12).hex()
-    ) as server:
+    kind = {"minio": MinioServer, "seaweedfs": SeaweedServer}[os.environ.get("LIMNER_TEST_S3", "minio")]
+    with kind(tmp_path_factory.mktemp("s3"), access_key="limner-tests", secret_key=os.urandom(12).hex()) as server:
         yield server
 
 

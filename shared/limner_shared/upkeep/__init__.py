@@ -1,4 +1,6 @@
-from limner_shared.backend import Backend
+"""The chores that no job waits for: the journal, retention, and the sweep of orphans."""
 
+from limner_shared.upkeep.chores import keep_up
+from limner_shared.upkeep.journal import flush
 
-async def keep_up(backend: Backend) -> None: ...
+__all__ = ["flush", "keep_up"]

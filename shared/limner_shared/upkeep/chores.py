@@ -1,0 +1,47 @@
+"""Shares the chores among processes. Turns only save work: every chore is safe to run twice at once, or to drop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+import structlog
+
+from limner_shared.backend import Backend
+from limner_shared.errors import LimnerError
+from limner_shared.upkeep.journal import flush
+from limner_shared.upkeep.orphans import sweep_orphans
+from limner_shared.upkeep.retention import delete_old_assets, trim_events
+
+log = structlog.get_logger()
+
+# Is given the time on Redis's clock.
+Chore = Callable[[datetime], Awaitable[object]]
+
+_LONGEST_PAUSE_S = 600
+
+
+async def keep_up(backend: Backend) -> None:
+    """Runs until cancelled, through any outage."""
+    chores = [
+        _repeat(backend, "journal", 1.5, lambda _: flush(backend)),
+        _repeat(backend, "events", 60, lambda _: trim_events(backend)),
+        _repeat(backend, "orphans", 86_400, lambda now: sweep_orphans(backend, now)),
+    ]
+    if backend.config.retention.assets_days:
+        chores.append(_repeat(backend, "assets", 60, lambda now: delete_old_assets(backend, now)))
+    await asyncio.gather(*chores)
+
+
+async def _repeat(backend: Backend, name: str, every_s: float, chore: Chore) -> None:
+    failing = False
+    while True:
+        try:
+            if seconds := await backend.link.start("upkeep/turn", None, name, int(every_s * 1000)):
+                await chore(datetime.fromtimestamp(int(seconds), UTC))
+                failing = False
+        except Exception as error:
+            if not failing:
+                log.warning("upkeep_failed", chore=name, reason=str(error), exc_info=not isinstance(error, LimnerError))
+            failing = True
+        # Just over half a turn, so that a process on its own gets every second try.
+        await asyncio.sleep(min(0.55 * every_s, _LONGEST_PAUSE_S))

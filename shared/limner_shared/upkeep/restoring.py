@@ -1,0 +1,153 @@
+"""Makes Redis agree with the journal. It works from the difference, so it needs no memory of earlier restores."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from limner_shared import library
+from limner_shared.assets import Asset, object_key
+from limner_shared.backend import Backend
+from limner_shared.errors import LimnerError
+from limner_shared.library import records
+from limner_shared.store.link import Link, pairs
+from limner_shared.upkeep import journal
+from limner_shared.upkeep.history import History
+from limner_shared.values import Value
+
+T = TypeVar("T")
+# By key and field.
+Totals = Counter[tuple[str, str]]
+
+_ROWS_AT_ONCE = 500
+# Many, since each lot makes the assets that arrived after the loss move again.
+_ASSETS_AT_ONCE = 20_000
+
+
+class Restored(Value):
+    epochs: int
+    ledger_rows: int
+    totals_corrected: int
+    # Redis has billed calls that the journal lacks, so no total was lowered.
+    journal_incomplete: bool
+    assets: int
+    assets_added: int
+    assets_corrected: int
+    damaged_batches: list[str]
+
+
+async def restore(backend: Backend) -> Restored:
+    """Safe to repeat, to interrupt, and to run beside workers. Of two at once, the earlier may fail as `conflict`."""
+    link, bucket, token = backend.link, backend.bucket, os.urandom(8).hex()
+    await bucket.check()
+    await journal.epochs(bucket)  # Refuses a newer format before anything is written.
+    current = await journal.flush(backend)
+    cut, counted = await _begin(link, token)
+    await _catch_up(backend, current)
+    epochs = await journal.epochs(bucket)
+
+    with closing(History(bucket, current, cut)) as history:
+        for epoch in epochs:
+            await history.read(epoch)
+        rows, journalled = await _add_up(link, history.rows())
+        corrections, incomplete = _corrections(counted, journalled)
+        options = {"token": token, "corrections": corrections, "days": history.days(), "newest": history.newest}
+        if not await link.start("upkeep/correct_totals", options):
+            raise _overtaken()
+
+        assets, added = await _add_assets(link, history.standing_assets())
+        # An asset that was deleted meanwhile has just been put back, and only the newest entries say so.
+        await _catch_up(backend, current)
+        await history.read(current, journal.time_of(cut).date())
+        corrected = 0
+        for changed in _lots(history.changed_assets(), 100):
+            corrected += sum(await asyncio.gather(*(_correct_asset(backend, *each) for each in changed)))
+
+    await _catch_up(backend, current)
+    for epoch in epochs:
+        await link.call("HSET", journal.STATE_KEY, f"restored:{epoch}", current)
+    return Restored(
+        epochs=len(epochs),
+        ledger_rows=rows,
+        totals_corrected=len(corrections),
+        journal_incomplete=incomplete,
+        assets=assets,
+        assets_added=added,
+        assets_corrected=corrected,
+        damaged_batches=history.damaged,
+    )
+
+
+async def _begin(link: Link, token: str) -> tuple[str, Totals]:
+    cut, hashes = await link.start("upkeep/begin_restore", {"token": token})
+    # What is reserved belongs to live jobs, not to the ledger.
+    return cut.decode(), Counter(
+        {
+            (key.decode(), field): int(amount)
+            for key, fields in hashes
+            for field, amount in pairs(fields).items()
+            if not field.startswith("reserved:")
+        }
+    )
+
+
+async def _catch_up(backend: Backend, epoch: str) -> None:
+    if await journal.flush(backend) != epoch:
+        raise _overtaken()
+
+
+def _overtaken() -> LimnerError:
+    return LimnerError("conflict", "another restore began, or Redis was wiped again. It is safe to run this one again")
+
+
+async def _add_up(link: Link, rows: Iterable[bytes]) -> tuple[int, Totals]:
+    count, totals = 0, Totals()
+    for lot in _lots(rows, _ROWS_AT_ONCE):
+        count += len(lot)
+        for key, field, amount in await link.start("upkeep/add_up", None, *lot):
+            totals[key.decode(), field.decode()] += int(amount)
+    return count, totals
+
+
+def _corrections(counted: Totals, journalled: Totals) -> tuple[list[tuple[str, str, str]], bool]:
+    """Also says whether the journal is incomplete. A billed call is never taken back, so Redis cannot have more."""
+    gaps = {name: journalled[name] - counted[name] for name in counted.keys() | journalled.keys()}
+    incomplete = any(gap < 0 and field.endswith("|billed_calls") for (_, field), gap in gaps.items())
+    return [(*name, str(gap)) for name, gap in gaps.items() if gap > 0 or (gap and not incomplete)], incomplete
+
+
+async def _add_assets(link: Link, assets: Iterable[Asset]) -> tuple[int, int]:
+    """Counts the assets, and those of them that Redis lacked."""
+    count = added = 0
+    for lot in _lots(assets, _ASSETS_AT_ONCE):
+        known = await asyncio.gather(*(link.call("HEXISTS", f"limner:assets:{a.tenant}", a.id) for a in lot))
+        await library.restore(link, lot)
+        count, added = count + len(lot), added + known.count(0)
+    return count, added
+
+
+async def _correct_asset(backend: Backend, tenant: str, asset_id: str, versions: list[Asset | None]) -> bool:
+    """Replaces a record only if the journal has seen it replaced. Any other is newer than the journal."""
+    found = await records.load(backend.link, tenant, asset_id)
+    if found is None or found == _latest(versions, found):
+        return False
+    # Deleting removes the image first, so one that is there has been stored again since.
+    key = object_key(tenant, asset_id)
+    if versions[-1] is None and key in [stored.key async for stored in backend.bucket.list(key)]:
+        return False
+    await records.change(backend.link, tenant, asset_id, partial(_latest, versions))
+    return True
+
+
+def _latest(versions: list[Asset | None], asset: Asset) -> Asset | None:
+    return versions[-1] if asset in versions else asset
+
+
+def _lots(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while lot := list(islice(remaining, size)):
+        yield lot

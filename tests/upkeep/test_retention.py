@@ -1,0 +1,112 @@
+import asyncio
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from limner import LimnerError
+from limner_shared.library import records
+from limner_shared.loop import cancel
+from limner_shared.store.events import STREAM
+from limner_shared.upkeep import keep_up, retention
+from tests.support import KITE, eventually, until
+from tests.upkeep.kit import generate, stored_ids, totals
+
+
+def publish(stack, count, days_ago):
+    at = int(time.time() * 1000 - days_ago * retention.DAY_MS)
+    return [stack.redis.xadd(STREAM, {"type": "job.succeeded"}, id=f"{at}-{n}") for n in range(count)]
+
+
+async def left_after_trimming(stack, backend):
+    await retention.trim_events(backend)
+    return [name for name, _ in stack.redis.xrange(STREAM)]
+
+
+@pytest.fixture
+def five_events_at_most(stack):
+    stack.configure(retention={"max_events": 5})
+
+
+@pytest.fixture
+def assets_for_a_month(stack):
+    stack.configure(retention={"assets_days": 30})
+
+
+def test_a_finished_job_and_its_key_expire_while_its_image_and_spend_stay(stack):
+    stack.configure(retention={"jobs_days": 1 / 86_400})
+    stack.work()
+    client = stack.client()
+    job = client.run("text_to_image", KITE, idempotency_key="once")
+    spent = totals(stack)
+
+    until(lambda: not stack.redis.keys("limner:job*") and not stack.redis.xlen("limner:journal"))
+
+    with pytest.raises(LimnerError, match="not_found"):
+        client.get(job.id)
+    assert not stack.redis.keys("limner:key:*") and not stack.redis.exists("limner:timers")
+    assert client.download(job.result.images[0].id)
+    assert totals(stack) == spent
+    assert client.submit("text_to_image", KITE, idempotency_key="once").id != job.id
+
+
+async def test_events_go_after_seven_days(stack, backend):
+    assert await left_after_trimming(stack, backend) == []
+    publish(stack, 450, days_ago=7.1)
+    young = publish(stack, 2, days_ago=6.9)
+
+    assert await left_after_trimming(stack, backend) == young
+
+
+async def test_a_live_group_keeps_what_it_has_not_read_or_acknowledged(stack, backend):
+    old = publish(stack, 6, days_ago=8)
+    stack.redis.xgroup_create(STREAM, "billing", "0")
+    assert await left_after_trimming(stack, backend) == old
+
+    stack.redis.xreadgroup("billing", "one", {STREAM: ">"}, count=4)
+    stack.redis.xack(STREAM, "billing", old[0], old[1], old[3])
+    assert await left_after_trimming(stack, backend) == old[2:]
+
+    stack.redis.xack(STREAM, "billing", old[2])
+    assert await left_after_trimming(stack, backend) == old[4:]
+
+
+async def test_an_abandoned_group_keeps_nothing(stack, backend, monkeypatch):
+    monkeypatch.setattr(retention, "ABANDONED_MS", 0)
+    publish(stack, 3, days_ago=8)
+    stack.redis.xgroup_create(STREAM, "billing", "0")
+    stack.redis.xreadgroup("billing", "one", {STREAM: ">"}, count=1)
+
+    assert await left_after_trimming(stack, backend) == []
+
+
+async def test_the_cap_drops_old_unread_events_and_never_young_ones(five_events_at_most, stack, backend):
+    old = publish(stack, 8, days_ago=8)
+    stack.redis.xgroup_create(STREAM, "billing", "0")
+    assert await left_after_trimming(stack, backend) == old[3:]
+
+    young = publish(stack, 7, days_ago=1)
+    assert await left_after_trimming(stack, backend) == young
+
+
+async def test_assets_are_kept_unless_a_policy_is_set(backend):
+    ancient = await generate(backend, created_at=datetime(2001, 1, 1, tzinfo=UTC))
+    await retention.delete_old_assets(backend, datetime.now(UTC))
+
+    assert await stored_ids(backend) == {ancient.id}
+
+
+async def test_a_policy_deletes_old_assets_but_not_catalogues(assets_for_a_month, backend):
+    now = datetime.now(UTC)
+    old = await generate(backend, created_at=now - timedelta(31))
+    young = await generate(backend, created_at=now - timedelta(29))
+    imported = await generate(backend, created_at=now - timedelta(31), catalogue="stock")
+
+    async def expired():
+        return await records.load(backend.link, "blog", old.id) is None
+
+    chores = asyncio.create_task(keep_up(backend))
+    await eventually(expired)
+    await cancel(chores)
+
+    assert await stored_ids(backend) == {young.id, imported.id}
