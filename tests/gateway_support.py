@@ -1,10 +1,13 @@
 """A gateway in this process, and keys for it."""
 
+import asyncio
 import socket
 import threading
+from contextlib import closing, suppress
 
 from limner.gateway.server import Server
 from limner.keys import create_key
+from limner_shared.loop import LoopThread
 from limner_shared.store.link import Link
 from tests.support import until
 
@@ -32,3 +35,41 @@ def api_key(stack, tenant="default", admin=False):
             await link.close()
 
     return stack.run(create())
+
+
+class Relay:
+    """A loopback proxy in front of a gateway, which can lose answers and cut connections."""
+
+    def __init__(self, stack, url):
+        self.answers_to_lose = 0
+        self._port = int(url.rpartition(":")[2])
+        self._writers = set()
+        self._thread = stack.cleanup.enter_context(closing(LoopThread("relay")))
+        server = self._thread.run(asyncio.start_server(self._connect, "127.0.0.1", 0))
+        stack.cleanup.callback(self._thread.loop.call_soon_threadsafe, server.close)
+        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+    def cut(self):
+        async def cut():
+            for writer in self._writers:
+                writer.close()
+
+        self._thread.run(cut())
+
+    async def _connect(self, from_caller, to_caller):
+        from_gateway, to_gateway = await asyncio.open_connection("127.0.0.1", self._port)
+        self._writers.add(to_caller)
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(self._pipe(from_caller, to_gateway, False), self._pipe(from_gateway, to_caller, True))
+
+    async def _pipe(self, reader, writer, answers):
+        with closing(writer), suppress(OSError, RuntimeError):
+            while data := await reader.read(65536):
+                if answers and self.answers_to_lose:
+                    self.answers_to_lose -= 1
+                    return
+                writer.write(data)
+
+
+def waiting_callers(stack):
+    return len(stack.gateway.app.state.lingerers.timeouts)

@@ -12,6 +12,7 @@ from limner.gateway import assets, document, jobs, problems, streams, webhooks
 from limner.gateway.bodies import Room
 from limner.gateway.feed import Feed
 from limner.gateway.lingering import Lingerers
+from limner.gateway.openai import routes as openai
 from limner.mcp import http as mcp
 from limner.operations import routes as operations
 from limner.producer import Producer
@@ -47,7 +48,7 @@ def create_app(config: Config) -> FastAPI:
     problems.install(app)
     document.install(app)
     # Routes are tried in order, so the busiest come first; `include_router` would add a layer to each match.
-    for router in (jobs.router, streams.router, assets.router, assets.permalinks):
+    for router in (jobs.router, streams.router, assets.router, assets.permalinks, openai.router):
         app.router.routes.extend(router.routes)
     for door in (webhooks, operations, mcp, console):
         door.install(app)

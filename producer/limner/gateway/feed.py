@@ -21,6 +21,7 @@ class News(NamedTuple):
     events: Sequence[Event]
     cursor: str
     trimmed: bool = False
+    catching_up: bool = False
 
 
 class _Listener:
@@ -101,7 +102,7 @@ class Feed:
             trimmed = await self._trimmed_at(cursor)
             cursor = entries[-1][0].decode() if entries else cursor
             own = [events.parse_event(entry) for entry in entries if fields_of(entry[1])[b"tenant"] == tenant.encode()]
-            yield News([event for event in own if event.is_for(tenant, owner)], cursor, trimmed)
+            yield News([event for event in own if event.is_for(tenant, owner)], cursor, trimmed, catching_up=True)
             if len(entries) < _PAGE:
                 return
 

@@ -28,6 +28,7 @@ KEEP_ALIVE_S = 15
 KEY_CHECK_S = 5
 
 _KEEP_ALIVE = b": keep-alive\n"
+_CATCHING_UP = b": catching up\n"
 _TRIMMED = b'event: stream.trimmed\ndata: {"type":"stream.trimmed","detail":"%b"}\n\n' % (
     b"the point to resume from is no longer kept, so events may be missing; GET /v1/jobs lists the jobs"
 )
@@ -110,7 +111,7 @@ def _frames(news: News) -> bytes:
         b"id: %b\nevent: %b\ndata: %b\n\n" % (event.cursor.encode(), event.type.encode(), orjson.dumps(event.event))
         for event in news.events
     ]
-    # An id with no data moves a listener's point of return past other tenants' events, and dispatches nothing.
-    return (_TRIMMED if news.trimmed else b"") + (
-        b"".join(frames) or _KEEP_ALIVE + b"id: %b\n\n" % news.cursor.encode()
-    )
+    if not frames:
+        # An id with no data moves a listener's point of return past other tenants' events, and dispatches nothing.
+        frames.append(b"%bid: %b\n\n" % (_CATCHING_UP if news.catching_up else _KEEP_ALIVE, news.cursor.encode()))
+    return (_TRIMMED if news.trimmed else b"") + b"".join(frames)

@@ -1,0 +1,210 @@
+"""/v1/images/generations and /v1/images/edits."""
+
+import asyncio
+import hashlib
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from typing import Any, NamedTuple
+
+import orjson
+import pybase64
+from fastapi import APIRouter
+from starlette.datastructures import FormData, UploadFile
+from starlette.requests import Request
+from starlette.responses import Response
+
+from limner.gateway.access import producer_of
+from limner.gateway.bodies import Body
+from limner.gateway.document import schema_of, takes
+from limner.gateway.jobs import idempotency_key
+from limner.gateway.limits import MAX_WAIT_S
+from limner.gateway.lingering import wait_for_job
+from limner.gateway.openai import tries
+from limner.gateway.openai.wire import (
+    DrawnImage,
+    EditForm,
+    EditRequest,
+    ErrorAnswer,
+    ImageRequest,
+    ImagesAnswer,
+    Receipt,
+    translate,
+)
+from limner.gateway.problems import Problem
+from limner.gateway.routing import Handler, KeyedRoute, respond, tenant_of
+from limner.producer import JobRequest
+from limner_shared.assets import object_key
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.jobs import Adjustment, Image, Job, StillWaiting
+from limner_shared.validation import validate
+from limner_shared.values import to_json
+
+
+class _JobFailed(LimnerError):
+    """Limner has already made every retry that was safe, so the SDK must make none."""
+
+
+class _OpenAIRoute(KeyedRoute):
+    def get_route_handler(self) -> Handler:
+        handler = super().get_route_handler()
+
+        async def shaped(request: Request) -> Response:
+            try:
+                return await handler(request)
+            except LimnerError as error:
+                problem = Problem.of(error)
+                # The SDK raises BadRequestError, which apps catch, for 400 and not for 422.
+                status = 400 if problem.status == 422 else problem.status
+                retry = error.retryable and not isinstance(error, _JobFailed)
+                return respond(
+                    ErrorAnswer.of(problem), status, problem.headers | {"x-should-retry": str(retry).lower()}
+                )
+
+        return shaped
+
+
+router = APIRouter(
+    prefix="/v1/images",
+    route_class=_OpenAIRoute,
+    tags=["openai"],
+    responses={statuses: {"model": ErrorAnswer, "description": "An error"} for statuses in ("4XX", "5XX")},
+)
+
+
+class _Order(NamedTuple):
+    """`inputs` has references, and files yet to be stored, by the name of the tool's parameter."""
+
+    asked: ImageRequest
+    inputs: dict[str, list[str | UploadFile]]
+
+
+@router.post("/generations", response_model=ImagesAnswer, openapi_extra=takes(ImageRequest))
+async def generate_images(request: Request) -> Response:
+    """Runs `text_to_image`, and waits for it."""
+    async with AsyncExitStack() as reading:
+        asked = validate(ImageRequest, await reading.enter_context(Body(request)).json(), "request")
+        return await _draw(request, _Order(asked, {}), reading)
+
+
+@router.post(
+    "/edits",
+    response_model=ImagesAnswer,
+    openapi_extra=takes({"multipart/form-data": schema_of(EditForm), "application/json": schema_of(EditRequest)}),
+)
+async def edit_images(request: Request) -> Response:
+    """Runs `image_to_image`, and waits for it."""
+    async with AsyncExitStack() as reading:
+        body = reading.enter_context(Body(request))
+        if body.is_form:
+            order = _form_order(await reading.enter_async_context(body.form()))
+        else:
+            order = _json_order(await body.json())
+        return await _draw(request, order, reading)
+
+
+def _form_order(form: FormData) -> _Order:
+    images = form.getlist("image") + form.getlist("image[]")
+    if not images:
+        raise invalid("request: image is required")
+    fields = {name: value for name, value in form.items() if name not in ("image", "image[]", "mask")}
+    for name, value in fields.items():
+        if isinstance(value, UploadFile):
+            raise invalid(f"request: only image and mask can be files, not {name[:80]!r}")
+    return _Order(
+        validate(ImageRequest, fields, "request"), {"reference_images": images, "mask_image": form.getlist("mask")}
+    )
+
+
+def _json_order(fields: dict[str, Any]) -> _Order:
+    edit = validate(EditRequest, fields, "request")
+    asked = ImageRequest(**edit.model_dump(exclude={"images", "mask"}))
+    links = {"reference_images": edit.images, "mask_image": [edit.mask] if edit.mask else []}
+    return _Order(asked, {name: [link.reference for link in own] for name, own in links.items()})
+
+
+async def _draw(request: Request, order: _Order, reading: AsyncExitStack) -> Response:
+    producer, tenant, asked = producer_of(request), tenant_of(request), order.asked
+    tool = "image_to_image" if order.inputs else "text_to_image"
+    await producer.settings.refresh()
+    model, params, adjustments = translate(asked, tool, producer.config, tenant, producer.settings[tool])
+    # The ticket is taken before the slow step of storing images, so that a retry cannot overtake its first try.
+    async with await _idempotency(request, order) as key:
+        params |= await _stored(request, order)
+        fields = {"tool": tool, "params": params, "model": model, "owner": asked.user, "idempotency_key": key}
+        job = await producer.submit(tenant, validate(JobRequest, fields, "request"))
+        # The wait may be long, and needs none of the body.
+        order.inputs.clear()
+        await reading.aclose()
+        return await _answer(request, await _finished(request, job), asked, adjustments)
+
+
+async def _idempotency(request: Request, order: _Order) -> AbstractAsyncContextManager[str | None]:
+    key, number = idempotency_key(request), request.headers.get("x-stainless-retry-count", "")
+    if key or not (number.isdecimal() and len(number) < 10):
+        return nullcontext(key)
+    fingerprint = await asyncio.to_thread(_fingerprint, request.auth.id, order)
+    return tries.ticket(producer_of(request).backend.link, fingerprint, int(number))
+
+
+def _fingerprint(key_id: str, order: _Order) -> str:
+    """Of the content, since each try of a form has a boundary of its own."""
+    inputs = {name: list(map(_content_of, own)) for name, own in order.inputs.items()}
+    identity = orjson.dumps([key_id, order.asked.model_dump(), inputs], option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(identity).hexdigest()[:32]
+
+
+def _content_of(given: str | UploadFile) -> str:
+    if isinstance(given, str):
+        return given
+    return hashlib.file_digest(given.file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+async def _stored(request: Request, order: _Order) -> dict[str, Any]:
+    """The tool's image parameters, as asset ids."""
+    library = producer_of(request).backend.library(tenant_of(request), order.asked.user)
+
+    async def store(given: str | UploadFile) -> str:
+        if isinstance(given, str):
+            return (await library.ingest(given)).id
+        await given.seek(0)
+        return (await library.upload(await given.read(), name=(given.filename or "The upload")[:200])).id
+
+    ids = {name: [await store(given) for given in own] for name, own in order.inputs.items() if own}
+    return {name: own[0] if name == "mask_image" else own for name, own in ids.items()}
+
+
+async def _finished(request: Request, job: Job) -> Job:
+    if not job.finished:
+        job = await wait_for_job(request, job.tenant, job.id, MAX_WAIT_S)
+    if job.held_for:
+        # This caller cannot come back for the job, so it must not be bought once the pool is mended.
+        await producer_of(request).cancel(job.tenant, job.id)
+        raise _JobFailed("not_configured", f"{job.id} was cancelled: {job.waiting_reason}")
+    if not job.finished:
+        raise StillWaiting(job)
+    if error := job.error:
+        # A 401 would say that the caller's own key is bad.
+        code = "not_configured" if error.code == "auth" else error.code
+        message = f"{error.message} ({job.id})"
+        raise _JobFailed(code, message, retryable=error.retryable, possibly_billed=error.possibly_billed)
+    return job
+
+
+async def _answer(request: Request, job: Job, asked: ImageRequest, adjustments: list[Adjustment]) -> Response:
+    assert job.result
+    bucket, images = producer_of(request).backend.bucket, job.result.images
+
+    async def drawn(image: Image) -> DrawnImage:
+        if not asked.wants_base64:
+            return DrawnImage(id=image.id, permalink=image.permalink, url=image.url)
+        encoded = pybase64.b64encode_as_string(await bucket.get(object_key(job.tenant, image.id)))
+        return DrawnImage(id=image.id, permalink=image.permalink, b64_json=encoded)
+
+    answer = ImagesAnswer(
+        created=int(job.created_at.timestamp()),
+        data=await asyncio.gather(*map(drawn, images)),
+        model=job.model,
+        size=f"{images[0].width}x{images[0].height}",
+        output_format=images[0].mime_type.removeprefix("image/"),
+        limner=Receipt(job_id=job.id, cost=job.cost, adjustments=adjustments + job.adjustments),
+    )
+    return Response(to_json(answer), headers={"x-request-id": job.id}, media_type="application/json")

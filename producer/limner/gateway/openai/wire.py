@@ -1,0 +1,143 @@
+"""OpenAI's requests and answers, and what they mean to Limner. Pure."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from limner.gateway.document import BINARY
+from limner.gateway.problems import Problem
+from limner.producer import routing
+from limner.producer.requests import Label
+from limner_shared.config import Config
+from limner_shared.config.schema import ToolSettings
+from limner_shared.errors import invalid
+from limner_shared.jobs import Adjustment
+from limner_shared.money import Cost
+from limner_shared.tools import TOOLS
+from limner_shared.tools.fields import MAX_IMAGES
+from limner_shared.values import Input, Value
+
+_BASE64_MODELS = ("gpt-image", "chatgpt-image")
+_OPENAI_MODELS = ("dall-e", *_BASE64_MODELS)
+# Parameters of the tools, which callers can send through `extra_body`.
+_TOOL_PARAMS = ("style", "seed", "aspect_ratio", "watermark", "strength")
+_ERROR_TYPES = {401: "authentication_error", 402: "insufficient_quota", 429: "rate_limit_error"}
+
+
+class ImageRequest(Input):
+    """Other fields go on to an OpenAI model. For any other model they are dropped, and listed as adjustments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    prompt: str
+    model: Label | None = None
+    n: int | None = None
+    size: str | None = Field(default=None, pattern=r"^(auto|[0-9]{1,6}x[0-9]{1,6})$")
+    response_format: Literal["url", "b64_json"] | None = None
+    user: Label | None = Field(default=None, description="The job's owner.")
+    stream: bool | None = Field(default=None, description="Partial images are not streamed, so it must be false.")
+
+    @property
+    def wants_base64(self) -> bool:
+        """OpenAI's newer models take no `response_format` and always answer so, and their callers rely on it."""
+        if self.response_format:
+            return self.response_format == "b64_json"
+        return (self.model or "").startswith(_BASE64_MODELS)
+
+
+class ImageLink(Input):
+    image_url: str | None = None
+    file_id: str | None = Field(default=None, description="An asset id.")
+
+    @property
+    def reference(self) -> str:
+        if reference := self.image_url or self.file_id:
+            return reference
+        raise invalid("request: an image needs image_url or file_id")
+
+
+class EditRequest(ImageRequest):
+    images: list[ImageLink] = Field(min_length=1, max_length=MAX_IMAGES)
+    mask: ImageLink | None = None
+
+
+class EditForm(ImageRequest):
+    image: list[Annotated[bytes, Field(json_schema_extra=BINARY)]]
+    mask: Annotated[bytes, Field(json_schema_extra=BINARY)] | None = None
+
+
+class DrawnImage(Value):
+    url: str | None = None
+    b64_json: str | None = None
+    id: str
+    permalink: str | None = None
+
+
+class Receipt(Value):
+    job_id: str
+    cost: Cost
+    adjustments: list[Adjustment]
+
+
+class ImagesAnswer(Value):
+    created: int
+    data: list[DrawnImage]
+    model: str | None = None
+    size: str
+    output_format: str
+    limner: Receipt
+
+
+class OpenAIError(Value):
+    message: str
+    type: str
+    param: str | None = None
+    code: str
+    retryable: bool
+    possibly_billed: bool
+
+
+class ErrorAnswer(Value):
+    error: OpenAIError
+
+    @classmethod
+    def of(cls, problem: Problem) -> "ErrorAnswer":
+        usual = "server_error" if problem.status >= 500 else "invalid_request_error"
+        error = OpenAIError(
+            message=problem.detail,
+            type=_ERROR_TYPES.get(problem.status, usual),
+            code="content_policy_violation" if problem.code == "content_safety" else problem.code,
+            retryable=problem.retryable,
+            possibly_billed=problem.possibly_billed,
+        )
+        return cls(error=error)
+
+
+def translate(
+    asked: ImageRequest, tool: str, config: Config, tenant: str, settings: ToolSettings
+) -> tuple[str | None, dict[str, Any], list[Adjustment]]:
+    """The model to pin, the tool's parameters but for its images, and how they depart from the request."""
+    if asked.stream:
+        raise invalid("partial images are not streamed: leave out stream")
+    pinned = asked.model
+    configured = any(pinned in (model.name, model.id) for model in config.catalogue.values())
+    if pinned and pinned.startswith(_OPENAI_MODELS) and not configured:
+        pinned = None
+    model = routing.candidates(config, tenant, TOOLS[tool], settings, pinned)[0]
+    adjustments = []
+    if pinned != asked.model:
+        reason = f"no such model is configured, so {tool} used its default"
+        adjustments.append(Adjustment(parameter="model", requested=asked.model, used=model.name, reason=reason))
+
+    others = {name: value for name, value in (asked.model_extra or {}).items() if value is not None}
+    params = {"prompt": asked.prompt} | {name: others.pop(name) for name in _TOOL_PARAMS if name in others}
+    if asked.n is not None:
+        params["n"] = asked.n
+    if asked.size and asked.size != "auto":
+        params["width"], params["height"] = map(int, asked.size.split("x"))
+    if model.kind != "openai":
+        reason = f"{model.name} is not an OpenAI model"
+        adjustments += [Adjustment(parameter=name, requested=others[name], reason=reason) for name in others]
+    elif others:
+        params["extra"] = others
+    return pinned, params, adjustments
