@@ -112,8 +112,8 @@ def run_chaos(stack, *, jobs, seed, rounds, storage_down_s, lease_s):
     # Only a job that met two unknown outcomes, four errors or three lost workers may fail.
     assert outcomes["succeeded"] >= 0.98 * jobs
     print(
-        f"\nseed {seed}: {dict(outcomes)}; ledger {total.billed_calls} billed + {total.possibly_billed_calls} possibly; "
-        f"simulator {books.billed} billed, {books.refused} throttled"
+        f"\nseed {seed}: {dict(outcomes)}; ledger {total.billed_calls} billed "
+        f"+ {total.possibly_billed_calls} possibly; simulator {books.billed} billed, {books.refused} throttled"
     )
 
 

@@ -105,7 +105,7 @@ def test_an_inline_result_never_reaches_redis(stack, client):
     job = client.run("text_to_image", KITE)
 
     assert job.result.images[0].bytes > 1_900_000
-    assert sum(stack.redis.memory_usage(key) for key in stack.redis.keys()) < 100_000
+    assert sum(stack.redis.memory_usage(key) for key in stack.redis.scan_iter()) < 100_000
 
 
 def test_a_job_waits_for_a_worker_and_says_so(stack):

@@ -1,0 +1,1 @@
+"""Limner beside Dramatiq, Celery and Taskiq."""
