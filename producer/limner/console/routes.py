@@ -1,4 +1,54 @@
+"""The console is an application of its own inside the gateway, so that its errors are pages and it has no OpenAPI."""
+
+from pathlib import Path
+
 from fastapi import FastAPI
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from limner.console.pages import jobs, library, pools, settings, sign_in, spend, tools
+from limner.console.visits import error_page
+from limner_shared.errors import LimnerError
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
 
 
-def install(app: FastAPI) -> None: ...
+class _Guarded:
+    """Gives every response, a crash's included, each of the headers that it does not set itself."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await self._app(scope, receive, with_headers)
+
+
+def install(app: FastAPI) -> None:
+    pages = [route for page in (sign_in, library, tools, jobs, pools, spend, settings) for route in page.ROUTES]
+    console = Starlette(
+        routes=[*pages, Mount("/console/static", StaticFiles(directory=Path(__file__).with_name("static")))],
+        exception_handlers=dict.fromkeys((LimnerError, HTTPException, Exception), error_page),
+    )
+    console.state = app.state
+    for path in ("/", "/console", "/console/{rest:path}"):
+        app.add_route(path, _Guarded(console), include_in_schema=False)  # type: ignore[arg-type]

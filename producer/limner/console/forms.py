@@ -1,0 +1,91 @@
+"""A tool's form, made from its JSON schema, and the parameters that a filled-in form means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from limner.console.rendering import as_text, label
+from limner_shared.errors import invalid
+from limner_shared.tools import Tool
+
+Kind = Literal["image", "images", "choice", "flag", "number", "json", "lines", "passage", "line"]
+
+# An estimate fetches nothing, so this does for an image that is not chosen or not uploaded yet.
+SOME_IMAGE = "data:,"
+_LONGEST_LINE = 1000
+_RARELY_USED = ("seed", "watermark", "extra", "width", "height", "strength", "mask_image", "pose_image")
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    required: bool
+    schema: dict[str, Any]
+
+    @property
+    def takes_images(self) -> bool:
+        return self.kind in ("image", "images")
+
+    @property
+    def folded(self) -> bool:
+        """Whether it goes under "More options"."""
+        return not self.required and self.name in _RARELY_USED
+
+    def show(self, value: Any) -> str:
+        if self.kind == "flag":
+            return "on" if (self.schema.get("default") if value is None else value) else ""
+        if value is None or value == {}:
+            return ""
+        return "\n".join(map(str, value)) if isinstance(value, list) else as_text(value)
+
+    def read(self, text: str) -> Any:
+        """None leaves the parameter to its default. Numbers and JSON stay text, for the tool to parse and explain."""
+        if self.kind == "flag":
+            return None if bool(text) == bool(self.schema.get("default")) else bool(text)
+        lines = lines_of(text)
+        if self.kind == "image" and len(lines) > 1:
+            raise invalid(f"{label(self.name)} takes one image, and {len(lines)} were given")
+        if self.kind == "lines" and {"type": "integer"} in self.schema["items"].get("anyOf", ()):
+            return [int(line) if line.isdecimal() and len(line) < 10 else line for line in lines] or None
+        return (lines if self.kind in ("images", "lines") else text) or None
+
+    def stand_in(self) -> str:
+        """Fills a required field that is still empty, so that the cost shows from the start."""
+        return "\n".join([SOME_IMAGE] * self.schema.get("minItems", 1)) if self.takes_images else "Something"
+
+
+def fields_of(tool: Tool[Any], schema: Mapping[str, Any]) -> list[Field]:
+    """What must be filled in comes first, and what needs the whole width comes before what does not."""
+    fields = [
+        Field(name, _kind(name in tool.image_fields, field), name in schema["required"], field)
+        for name, field in schema["properties"].items()
+    ]
+    return sorted(fields, key=lambda field: (not field.required, field.kind not in ("passage", "lines")))
+
+
+def params_of(fields: list[Field], texts: Mapping[str, str]) -> dict[str, Any]:
+    return {field.name: value for field in fields if (value := field.read(texts[field.name])) is not None}
+
+
+def references_in(fields: list[Field], texts: Mapping[str, str]) -> list[str]:
+    return [line for field in fields if field.takes_images for line in lines_of(texts[field.name])]
+
+
+def lines_of(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, text.split("\n"))))
+
+
+def _kind(holds_images: bool, schema: Mapping[str, Any]) -> Kind:
+    if holds_images:
+        return "images" if schema["type"] == "array" else "image"
+    if "enum" in schema:
+        return "choice"
+    kinds: dict[str, Kind] = {
+        "boolean": "flag",
+        "integer": "number",
+        "number": "number",
+        "object": "json",
+        "array": "lines",
+    }
+    return kinds.get(schema["type"]) or ("passage" if schema.get("maxLength", 0) > _LONGEST_LINE else "line")

@@ -1,0 +1,159 @@
+"""Try a tool."""
+
+import secrets
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from limner.console.forms import Field, fields_of, params_of, references_in
+from limner.console.images import known, store
+from limner.console.progress import followed
+from limner.console.recipes import params_like
+from limner.console.rendering import url
+from limner.console.visits import Visit, get, post, see, status_of
+from limner.producer.offers import ToolInfo
+from limner.producer.requests import JobRequest
+from limner_shared.config import Config
+from limner_shared.errors import LimnerError, invalid
+from limner_shared.tools import TOOLS, ModelTool, Tool
+from limner_shared.validation import validate
+
+_RECENT = 12
+
+
+class ToolForm:
+    """`texts` holds what is in each control."""
+
+    def __init__(self, visit: Visit, offers: list[ToolInfo]) -> None:
+        self.visit = visit
+        self.tool = named_tool(visit)
+        self.offers = offers
+        self.offer = next(offer for offer in offers if offer.name == self.tool.name)
+        self.fields: list[Field] = fields_of(self.tool, self.offer.input_schema)
+        self.texts = {field.name: visit.text(f"params.{field.name}") for field in self.fields}
+        self.model = visit.text("model")
+        allowed = visit.producer.config.tenant(visit.tenant).models
+        self.models = [
+            name for name in models_for(self.tool, visit.producer.config) if allowed is None or name in allowed
+        ]
+
+    @classmethod
+    async def of(cls, visit: Visit) -> "ToolForm":
+        return cls(visit, await visit.producer.tools(visit.tenant))
+
+    def fill(self, params: dict[str, Any], model: str | None = None) -> None:
+        self.texts = {field.name: field.show(params.get(field.name)) for field in self.fields}
+        self.model = model if model and model in self.models else ""
+
+    async def store_files(self) -> None:
+        """Their ids join the form, so that a refusal does not mean choosing them again."""
+        for field in self.fields:
+            for file in self.visit.files(f"params.{field.name}") if field.takes_images else ():
+                asset = await store(self.visit.library, file)
+                self.texts[field.name] = f"{self.texts[field.name]}\n{asset.id}".strip()
+
+    async def request(self, texts: dict[str, str]) -> JobRequest:
+        """A job sees one owner's images, and the console every owner's: so it runs as the owner of those it names."""
+        named = [*references_in(self.fields, texts), *filter(None, [texts.get("id")])]
+        owners = {asset.owner for asset in await known(self.visit.library, named) if asset.owner}
+        if len(owners) > 1:
+            raise invalid("these images belong to different owners, and a job can use only one owner's")
+        request = {
+            "tool": self.tool.name,
+            "params": params_of(self.fields, texts),
+            "model": self.model or None,
+            "priority": "interactive",
+            "owner": next(iter(owners), None),
+        }
+        return validate(JobRequest, request, "job")
+
+    async def quote(self) -> dict[str, Any]:
+        texts = {
+            field.name: self.texts[field.name] or (field.stand_in() if field.required else "") for field in self.fields
+        }
+        try:
+            estimate = await self.visit.producer.estimate(self.visit.tenant, await self.request(texts))
+        except LimnerError as error:
+            return {"estimate": None, "objection": error.message}
+        return {"estimate": estimate, "objection": None}
+
+    async def page(self, status: int, ticket: str, **context: Any) -> Response:
+        library, choices = self.visit.library, {}
+        if self.tool.image_fields:
+            chosen = await known(library, references_in(self.fields, self.texts))
+            choices = {asset.id: asset for asset in [*chosen, *await library.find(limit=_RECENT)]}
+        return self.visit.page(
+            "tool.html",
+            status,
+            form=self,
+            ticket=ticket,
+            choices=list(choices.values()),
+            switched_off=self.visit.producer.settings.overrides.get(self.tool.name, {}).get("enabled") is False,
+            **await self.quote() | {"job": None, "problem": None} | context,
+        )
+
+
+def named_tool(visit: Visit) -> Tool[Any]:
+    if tool := TOOLS.get(visit.named("tool")):
+        return tool
+    raise HTTPException(404)
+
+
+def models_for(tool: Tool[Any], config: Config) -> list[str]:
+    return [name for name, model in config.catalogue.items() if isinstance(tool, ModelTool) and tool.suits(model)]
+
+
+async def first_tool(_: Visit) -> Response:
+    return see(url("/console/tools", next(iter(TOOLS))))
+
+
+async def show(visit: Visit) -> Response:
+    """The ticket is in the address, so that going back or reloading gives the same one, even with no script."""
+    query = visit.query
+    if not query.get("ticket"):
+        return see(url("/console/tools", named_tool(visit).name, **{**query, "ticket": _new_ticket()}))
+    form, progress = await ToolForm.of(visit), {}
+    if job_id := query.get("job"):
+        progress = await followed(visit, job_id)
+        form.fill(progress["job"].params, progress["job"].pinned_model)
+    elif asset_id := query.get("like"):
+        asset = await visit.library.get(asset_id)
+        form.fill(params_like(asset), None if asset.model == form.offer.model else asset.model)
+    else:
+        form.fill(dict.fromkeys(form.tool.image_fields[:1], query.get("image")))
+    return await form.page(200, query["ticket"], **progress)
+
+
+async def run(visit: Visit) -> Response:
+    """One ticket and one request make one job, however often they are sent. A changed form is a new request."""
+    form, ticket = await ToolForm.of(visit), visit.text("ticket")[:64]
+    try:
+        await form.store_files()
+        request = await form.request(form.texts)
+        key = f"console:{ticket}:{request.fingerprint(request.params)}"
+        job = await visit.producer.submit(visit.tenant, request.model_copy(update={"idempotency_key": key}))
+    except LimnerError as error:
+        return await form.page(status_of(error), ticket, problem=error.message)
+    return see(url("/console/tools", form.tool.name, job=job.id, ticket=_new_ticket()) + "#result")
+
+
+async def estimate(visit: Visit) -> Response:
+    return visit.page("estimate.html", **await (await ToolForm.of(visit)).quote())
+
+
+async def result(visit: Visit) -> Response:
+    return visit.page("result.html", **await followed(visit, visit.named("id")))
+
+
+def _new_ticket() -> str:
+    return secrets.token_hex(8)
+
+
+ROUTES = [
+    get("/console/tools", first_tool),
+    get("/console/tools/{tool}", show),
+    post("/console/tools/{tool}", run, large=True),
+    post("/console/tools/{tool}/estimate", estimate, large=True),
+    get("/console/results/{id}", result),
+]
