@@ -27,14 +27,18 @@ def serve(stack):
 
 
 def api_key(stack, tenant="default", admin=False):
-    async def create():
+    return with_link(stack, lambda link: create_key(link, tenant, admin=admin))
+
+
+def with_link(stack, work):
+    async def run():
         link = Link(stack.config)
         try:
-            return await create_key(link, tenant, admin=admin)
+            return await work(link)
         finally:
             await link.close()
 
-    return stack.run(create())
+    return stack.run(run())
 
 
 class Relay:

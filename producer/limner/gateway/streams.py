@@ -32,9 +32,10 @@ _CATCHING_UP = b": catching up\n"
 _TRIMMED = b'event: stream.trimmed\ndata: {"type":"stream.trimmed","detail":"%b"}\n\n' % (
     b"the point to resume from is no longer kept, so events may be missing; GET /v1/jobs lists the jobs"
 )
+_MESSAGE = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 _STREAM: dict[str, Any] = {
     "response_class": Response,
-    "responses": {200: content({"text/event-stream": {"type": "string"}})},
+    "responses": {200: content({"text/event-stream": _MESSAGE})},
 }
 
 

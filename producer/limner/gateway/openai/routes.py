@@ -155,7 +155,7 @@ def _fingerprint(key_id: str, order: _Order) -> str:
 def _content_of(given: str | UploadFile) -> str:
     if isinstance(given, str):
         return given
-    return hashlib.file_digest(given.file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hashlib.sha256(given.file.read()).hexdigest()
 
 
 async def _stored(request: Request, order: _Order) -> dict[str, Any]:
