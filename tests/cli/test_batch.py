@@ -37,8 +37,9 @@ def forget_jobs(stack):
             "a.csv",
             "\ufeffMy list\r\n\r\nN;Prompt;Aspect Ratio;Watermark\r\n2.0;a kite, red;16:09:00;FALSE\r\n;风筝 ;;\r\n",
         ),
+        ("b.csv", 'prompt,aspect_ratio,n,watermark,Notes\n"a kite, red",16:9,2.00E+00,0,mine\n风筝'),
         ("a.tsv", "prompt\taspectRatio\tn\twatermark\na kite, red\t16:9\t2\tno\n风筝\n"),
-        ("a.jsonl", '{"prompt":"a kite, red","aspectRatio":"16:9","n":2,"watermark":false}\r\n\n"风筝"'),
+        ("a.jsonl", '{"prompt":"a kite, red","aspectRatio":"16:9","n":2.0,"watermark":false}\r\n\n"风筝"'),
         ("b.jsonl", '{"params":{"prompt":"a kite, red","aspect_ratio":"16:9","n":"2","watermark":false}}\n"风筝"'),
     ],
 )
@@ -68,12 +69,17 @@ def test_a_doubtful_row_is_refused_by_its_line(name, text, message):
         read_rows(written(text, name), Defaults("text_to_image"))
 
 
+def test_the_way_that_an_accent_is_stored_makes_no_new_row():
+    first, second = read_rows(written("prompt\ncaf\u00e9\ncafe\u0301"), Defaults("text_to_image"))
+    assert first.params == second.params
+
+
 def test_a_row_with_a_local_image_is_known_by_that_images_bytes():
     Path("set").mkdir()
-    file, keys = written("tool,image,notes\ndescribe,in.png,mine\n", "set/rows.csv"), set()
+    file, keys = written("tool,image,author\ndescribe,in.png,mine\n", "set/rows.csv"), set()
     for size in (20, 200, 20):
         Path("set/in.png").write_bytes(picture(size=(size, size)))
-        keys.add(read_rows(file, Defaults("text_to_image", ignored=["Notes"]))[0].key)
+        keys.add(read_rows(file, Defaults("text_to_image", ignored=["Author"]))[0].key)
     assert len(keys) == 2
 
 

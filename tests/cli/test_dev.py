@@ -58,6 +58,9 @@ def tables(own=None, simulator=None, **env):
 
 
 def test_a_simulation_drains_keeps_its_data_and_shares_none_with_a_real_run(run, session_simulator):
+    # A simulation that used either server of this file would not start.
+    own = {"storage": {"endpoint": session_simulator.url}, "redis": {"url": f"unix://{Path('none.sock').absolute()}"}}
+    Path("limner.toml").write_text(tomli_w.dumps(own))
     with dev("--simulate") as first, Client() as client:
         key, simulator, children = first["API key"], first["Simulator"], first.children()
         assert httpx.get(first["Gateway"] + "/v1/tools", headers={"Authorization": f"Bearer {key}"}).is_success
@@ -75,8 +78,8 @@ def test_a_simulation_drains_keeps_its_data_and_shares_none_with_a_real_run(run,
         httpx.post(f"{simulator}/control/release", json={})
         assert first.process.wait(60) == 0
     assert not psutil.wait_procs(children, 10)[1]
-    with pytest.raises(LimnerError, match="no configuration"):
-        load_config()
+    assert not Path(".limner/overlay.json").exists()
+    Path("limner.toml").unlink()
 
     ports = json.loads(Path(".limner/simulated/state.json").read_text())["ports"]
     with socket.create_server(("127.0.0.1", ports["redis"])), dev("--simulate") as second, Client() as client:
@@ -96,6 +99,12 @@ def test_a_simulation_drains_keeps_its_data_and_shares_none_with_a_real_run(run,
         assert run("batch", "rows.csv").json["succeeded"] == session_simulator.books().billed == 1
         files = [file for file in Path(".limner").rglob("*") if file.is_file() and "minio/data" not in str(file)]
         assert not [file for file in files if session_simulator.key.encode() in file.read_bytes()]
+
+
+def test_dev_uses_the_redis_bucket_and_providers_of_the_users_file(stack):
+    with dev(**stack.env):
+        assert stack.client().run("text_to_image", KITE, timeout=30).status == "succeeded"
+        assert {file.name for file in Path(".limner/real").iterdir()} == {"state.json", "worker.log", "gateway.log"}
 
 
 def test_a_bad_file_or_a_taken_port_stops_dev_before_anything_starts(run):

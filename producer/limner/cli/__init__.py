@@ -1,5 +1,6 @@
 """The `limner` command."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -48,6 +49,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A program that pipes `limner call` reads one JSON object, even if it mistyped an option.
     parsed_by_a_program = sys.argv[1:2] == ["call"] and not sys.stdout.isatty()
     try:

@@ -17,7 +17,7 @@ from limner.cli.prices import Total
 from limner.cli.strict_json import parse_json
 from limner.cli.terminal import console, file_name, note, one_line, printable, say
 from limner.client.asynchronous import JobOptions
-from limner_shared.errors import LimnerError, invalid
+from limner_shared.errors import Code, LimnerError, invalid
 from limner_shared.jobs import Estimate, Failure, Job, StillWaiting
 from limner_shared.tables import MAX_BYTES, read_text
 
@@ -60,7 +60,8 @@ class Report:
         if self.job and self.job.result:
             say(self.job.result.text)
         for change in self.job.adjustments if self.job else self.estimate.adjustments if self.estimate else ():
-            say(f"Adjusted {change.parameter}: {change.reason}")
+            used = "" if change.used is None else f" to {change.used}"
+            say(f"Adjusted {change.parameter}{used}: {change.reason}")
         for file in self.saved_files:
             say(f"Saved {file}")
         if self.job and self.job.finished:
@@ -134,7 +135,7 @@ class Call:
         return job
 
 
-def _unfinished(code: Any, message: str, job: Job | None) -> LimnerError:
+def _unfinished(code: Code, message: str, job: Job | None) -> LimnerError:
     """Not retryable: calling again would buy a second job, unless it has an idempotency key."""
     if job and not job.finished:
         message += f". The job goes on: `limner jobs show {job.id}` follows it, and `limner jobs cancel` ends it"

@@ -20,7 +20,7 @@ def dev(
         typer.Option(min=1, max=65535, help="The gateway's port.", show_default="last time's, 8700, or a free one"),
     ] = None,
 ) -> None:
-    """Run Redis, MinIO, a worker and the gateway here, with data in ./.limner."""
+    """Run Redis, MinIO, a worker and the gateway. Data is kept in ./.limner."""
     from limner.dev.stack import run_stack
 
     if not simulate:

@@ -33,7 +33,7 @@ def spend(
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
-    """Show what was spent, by currency, and what is left of each budget."""
+    """Show what was spent, and what is left of each budget."""
     from limner.cli.spending import dimensions, read_spending
 
     first = parse_time(since, "--since").date() if since is not None else None

@@ -10,8 +10,9 @@ def parse_json(text: str, subject: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if key in found and found[key] != value:
                 raise invalid(f"{subject} has the key {key[:80]!r} twice")
+            found[key] = value
         return found
 
     try:
@@ -23,5 +24,5 @@ def parse_json(text: str, subject: str) -> Any:
     except UnicodeError:
         raise invalid(f"{subject} is not UTF-8 text") from None
     except (ValueError, RecursionError):
-        raise invalid(f"{subject} has a number that is out of range, or nests too deeply") from None
+        raise invalid(f"{subject} has NaN or a number that is out of range, or nests too deeply") from None
     return value

@@ -39,8 +39,15 @@ def parse_config(tables: dict[str, Any], source: str = "config", secrets: dict[s
     return config
 
 
-def dev_overlay() -> dict[str, Any] | None:
-    """None unless `limner dev` runs in this folder. It holds a lock on the file for as long as it lives."""
+def dev_overlay(path: str | Path | None = None) -> dict[str, Any] | None:
+    """None unless `limner dev` runs in this folder, and the caller names no other file than it started from."""
+    overlay = _live_overlay()
+    named = path or os.environ.get("LIMNER_CONFIG")
+    return overlay if overlay and (not named or overlay["source"] == str(config_path(named))) else None
+
+
+def _live_overlay() -> dict[str, Any] | None:
+    """`limner dev` holds a lock on the file for as long as it lives."""
     try:
         with DEV_OVERLAY.open("rb") as file:
             try:
@@ -55,12 +62,11 @@ def dev_overlay() -> dict[str, Any] | None:
 
 def load_config(path: str | Path | None = None) -> Config:
     """Reads `path`, else the file named by LIMNER_CONFIG, else ./limner.toml, with what `limner dev` adds here."""
-    file, overlay = config_path(path), dev_overlay()
-    if overlay and (overlay["source"] == str(file) or not (path or os.environ.get("LIMNER_CONFIG"))):
+    if overlay := dev_overlay(path):
         source = overlay["source"]
         tables = read_tables(Path(source)) if source else {}
         return parse_config(tables | overlay["tables"], source or "limner dev", overlay["secrets"])
-    if not file:
+    if not (file := config_path(path)):
         raise LimnerError(
             "not_configured",
             "no configuration: start `limner dev` in this folder, write limner.toml, or set LIMNER_CONFIG",

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,8 @@ from limner_shared.validation import nearest
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _OPTIONS = ("tool", "model", "owner", "name", "id", "metadata", "params")
 _IMAGE_COLUMNS = ("image", "images", "reference_image", "image_url", "image_urls")
+# Any other unknown column may be meant to change the picture, so it is refused and not skipped.
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 _MAX_MISTAKES = 10
 
 Fields = dict[str, Any]
@@ -84,8 +87,8 @@ def read_rows(file: Path, defaults: Defaults) -> list[Row]:
 def refuse_mistakes(file: Path, mistakes: Sequence[tuple[int, str]]) -> None:
     if mistakes:
         lines = [f"{file.name} line {line}: {message}" for line, message in sorted(mistakes)[:_MAX_MISTAKES]]
-        more = ["There are more."] if len(mistakes) > _MAX_MISTAKES else []
-        raise invalid("\n".join([*lines, *more, "Nothing was submitted."]))
+        more = [f"The first {_MAX_MISTAKES} bad rows:"] if len(mistakes) > _MAX_MISTAKES else []
+        raise invalid("\n".join(["nothing was submitted.", *more, *lines]))
 
 
 def _table(file: Path, defaults: Defaults) -> Iterator[tuple[int, Fields]]:
@@ -121,11 +124,15 @@ def _json_lines(file: Path, defaults: Defaults) -> Iterator[tuple[int, Fields]]:
 
 
 def _row(line: int, given: Fields, folder: Path, defaults: Defaults, repeats: Counter[str]) -> Row:
-    ignored = set(map(_spelling, defaults.ignored))
-    given = {key: value for key, value in given.items() if _spelling(key) not in ignored and not _is_blank(value)}
-    named = next((value for key, value in given.items() if _spelling(key) == "tool"), defaults.tool)
-    tool = find_tool(str(named).strip())
-    params, options = _sorted_out(tool, given)
+    ignored = {*_REMARKS, *map(_spelling, defaults.ignored)}
+    nested = typed("params", given.get("params") or {}, {"type": "object"})
+    if not isinstance(nested, dict):
+        raise invalid("params must be an object")
+    pairs = [pair for pair in (*given.items(), *nested.items()) if not _is_blank(pair[1])]
+    pairs = [pair for pair in pairs if _spelling(pair[0]) not in ignored]
+    named = next((value for key, value in pairs if _spelling(key) == "tool"), defaults.tool)
+    tool = find_tool(str(named).strip().lower())
+    params, options = _sorted_out(tool, pairs)
     if missing := [name for name in _schema(tool.name).get("required", ()) if name not in params]:
         raise invalid(f"{missing[0]} is empty")
     params |= {name: _located(params[name], folder) for name in tool.image_fields if name in params}
@@ -139,23 +146,19 @@ def _row(line: int, given: Fields, folder: Path, defaults: Defaults, repeats: Co
     return Row(line, f"{digest}-{repeats[digest]}", name, tool.name, params, model, owner, metadata)
 
 
-def _sorted_out(tool: Tool[Any], given: Fields) -> tuple[Fields, Fields]:
+def _sorted_out(tool: Tool[Any], pairs: Sequence[tuple[str, Any]]) -> tuple[Fields, Fields]:
     """The tool's parameters, under their own names and types, and the row's other fields."""
     schemas, known = _schema(tool.name)["properties"], _known(tool.name)
-    nested = typed("params", given.get("params", {}), {"type": "object"})
-    if not isinstance(nested, dict):
-        raise invalid("params must be an object")
     params: Fields = {}
     options: Fields = {}
-    for key, value in (*given.items(), *nested.items()):
-        if _is_blank(value):
-            continue
+    for key, value in pairs:
         if (name := known.get(_spelling(key))) is None:
             hint = nearest(key[:80], {*schemas, *_OPTIONS})
             raise invalid(f"{tool.name} takes no {key[:80]!r} ({hint}). To skip it, add --ignore-column")
         place, value = (params, typed(name, value, schemas[name])) if name in schemas else (options, value)
-        if name in schemas and schemas[name].get("type") == "number" and type(value) is int:
-            value = float(value)
+        if isinstance(value, str) and name not in tool.image_fields:
+            # Some editors save an accent as a character of its own, which must not make a new row.
+            value = unicodedata.normalize("NFC", value)
         if place.setdefault(name, value) != value:
             raise invalid(f"{name} is given twice")
     return tool.normalise(params), options

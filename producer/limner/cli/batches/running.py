@@ -216,7 +216,7 @@ class Batch:
 def _prefix(row: Row) -> str:
     """The row's name, or the first words of its prompt."""
     words = re.findall(r"\w+", row.name or str(row.params.get("prompt", row.params.get("title", "")))[:200])
-    slug = "-".join(words)[:40].rstrip("-")
+    slug = os.fsdecode("-".join(words)[:40].encode(sys.getfilesystemencoding(), "ignore")).strip("-")
     return f"{slug}-" if slug else ""
 
 
