@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from limner.dev.services import free_port
 from limner.gateway import bodies, limits
 from tests.gateway_support import api_key, serve, waiting_callers
 from tests.support import KITE, picture, until
@@ -103,7 +104,7 @@ def test_every_error_is_a_problem(http):
     problem(http.get("/v1/nothing"), 404, "not_found")
     problem(http.put("/v1/tools"), 405, "invalid_params")
     assert "limit" in problem(http.get("/v1/jobs?limit=201"), 422, "invalid_params")
-    assert "not JSON" in problem(http.post("/v1/jobs", content=b"{tool: 1}"), 400, "invalid_params")
+    assert "as JSON" in problem(http.post("/v1/jobs", content=b"{tool: 1}"), 400, "invalid_params")
     assert "object" in problem(http.post("/v1/jobs", json=[DRAW]), 422, "invalid_params")
     assert "'params'" in problem(http.post("/v1/jobs", json={"tool": "x", "parms": {}}), 422, "invalid_params")
     too_many = {"jobs": [DRAW] * (limits.MAX_BATCH + 1)}
@@ -118,6 +119,23 @@ def test_a_full_queue_says_when_to_come_back(stack):
 
     problem(refused, 429, "queue_full")
     assert (refused.headers["retry-after"], refused.json()["retryable"]) == ("5", True)
+
+
+def test_without_redis_the_answer_is_to_come_back(stack):
+    stack.configure(redis={"url": f"redis://127.0.0.1:{free_port()}"})
+
+    refused = httpx.post(f"{serve(stack)}/v1/jobs", json=DRAW, headers={"authorization": "Bearer any"})
+
+    problem(refused, 503, "unavailable")
+    assert refused.headers["retry-after"] == "1"
+
+
+def test_json_as_windows_saves_it_is_read_and_numbers_are_never_rounded(http):
+    def submit(number):
+        return http.post("/v1/jobs", content=json.dumps(DRAW | {"metadata": {"n": number}}).encode("utf-8-sig"))
+
+    assert submit(2**63 + 1).json()["metadata"] == {"n": 2**63 + 1}
+    assert "64-bit" in problem(submit(2**64 + 1), 422, "invalid_params")
 
 
 def test_a_local_path_is_never_read(http, tmp_path):
@@ -140,7 +158,7 @@ def test_an_oversized_body_is_refused_unread_and_only_after_the_key(http):
 @pytest.mark.parametrize(
     ("body", "status"),
     [
-        (b'{"tool":"x","metadata":{"a":%b}}' % (b"[" * 200 + b"]" * 200), 422),
+        (b'{"tool":"x","metadata":{"a":%b}}' % (b"[" * 150 + b"]" * 150), 422),
         (b"[" * 100_000, 400),
         (b'{"a":[%b0]}' % (b"0," * limits.MAX_JSON_VALUES), 413),
     ],

@@ -15,7 +15,7 @@ DRAW = {"tool": "text_to_image", "params": KITE, "idempotency_key": "the same"}
 
 @pytest.fixture
 def url(stack):
-    stack.configure(network={"allow_hosts": ["127.0.0.1"]})
+    stack.configure(network={"allow_hosts": ["127.0.0.1"]}, tenants={"ann": {"models": ["seedream"]}})
     url = serve(stack)
     # No worker serves `callbacks`, so the webhook stays queued.
     stack.work(["ark", "local"])
@@ -79,7 +79,8 @@ def test_no_route_shows_or_changes_what_is_another_tenants(ann, connect, admin):
     assert ann.http.get(f"/v1/assets/{drawn['data'][0]['id']}").status_code == 404
     uploads = [ask("POST /v1/assets", content=picture()), ann.http.post("/v1/assets", content=picture())]
     assert uploads[0].json()["id"] != uploads[1].json()["id"]
-    assert "ann" not in {word for tool in ask("GET /v1/tools").json()["tools"] for word in str(tool).split()}
+    assert all(tool["ready"] for tool in ask("GET /v1/tools").json()["tools"])
+    assert not all(tool["ready"] for tool in ann.http.get("/v1/tools").json()["tools"])
     for route in ("GET /v1/webhooks/secret", "POST /v1/webhooks/secret/rotate"):
         assert before[1]["secret"] not in ask(route).raise_for_status().text
 

@@ -1,11 +1,12 @@
 """Reads request bodies, within limits for each one and for all those that the process holds at once."""
 
 import asyncio
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Self
 
-import orjson
+from pydantic_core import from_json
 from starlette.datastructures import FormData
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
@@ -56,9 +57,10 @@ class Body:
             if containers + commas > MAX_JSON_VALUES:
                 raise Refusal(413, "invalid_params", f"the body has more than {MAX_JSON_VALUES:,} commas and brackets")
         try:
-            value = orjson.loads(b"".join(chunks))
-        except orjson.JSONDecodeError as error:
-            raise Refusal(400, "invalid_params", f"the body is not JSON in UTF-8: {error}") from None
+            # Not orjson, which is slower on long strings and rounds large integers.
+            value = from_json(b"".join(chunks).removeprefix(BOM_UTF8), allow_inf_nan=False)
+        except ValueError as error:
+            raise Refusal(400, "invalid_params", f"the body cannot be read as JSON in UTF-8: {error}") from None
         if not isinstance(value, dict):
             raise invalid("the body must be a JSON object")
         if containers > MAX_DEPTH and await asyncio.to_thread(nests_deeper_than, value, MAX_DEPTH):

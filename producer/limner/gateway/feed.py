@@ -55,11 +55,14 @@ class Feed:
         # The reader starts from a point that is known before catching up ends, so nothing falls between the two.
         newest = await events.resolve_cursor(self._link, "now")
         if self._reader is None:
-            self._position, self._reader = newest, asyncio.create_task(self._read())
+            self._position = newest
         listener = _Listener(owner)
         self._listeners.setdefault(tenant, set()).add(listener)
         try:
             while True:
+                # A reader that failed goes on from where it was.
+                if self._reader is None or self._reader.done():
+                    self._reader = asyncio.create_task(self._read())
                 if listener.behind:
                     listener.behind = False
                     async for news in self._catch_up(tenant, owner, cursor):

@@ -148,7 +148,7 @@ async def _idempotency(request: Request, order: _Order) -> AbstractAsyncContextM
 def _fingerprint(key_id: str, order: _Order) -> str:
     """Of the content, since each try of a form has a boundary of its own."""
     inputs = {name: list(map(_content_of, own)) for name, own in order.inputs.items()}
-    identity = orjson.dumps([key_id, order.asked.model_dump(), inputs], option=orjson.OPT_SORT_KEYS)
+    identity = orjson.dumps([key_id, order.asked.model_dump_json(), inputs])
     return hashlib.sha256(identity).hexdigest()[:32]
 
 
