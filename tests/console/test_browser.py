@@ -101,7 +101,12 @@ def test_a_double_click_a_reload_and_the_back_button_buy_once(page, stack):
     page.go_back()
     page.get_by_label("Prompt").fill("a red kite")
     run(page)
-    assert stack.sim.books().billed == 1
+    # The second half of a slow double click, which lands on the result's own form.
+    page.get_by_role("button", name="Run").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.reload()
+    assert stack.redis.xlen("limner:events") == stack.sim.books().billed == 1
 
     with page.expect_navigation():
         press(page, "Run")
@@ -199,6 +204,7 @@ def test_a_paused_pool_holds_a_job_that_is_cancelled_replayed_and_charged(page, 
     follow(page, "Pools")
     press(page, "Resume")
     expect(ark.locator(".badge")).to_have_text("Ready")
+    expect(ark.locator("[data-sent]").first).to_contain_text("/min")
     page.goto(replayed)
     expect(page.locator(".timeline")).to_contain_text(re.compile("Waited.*Attempt 1.*0.20 CNY.*Succeeded", re.S))
     follow(page, "Spend")

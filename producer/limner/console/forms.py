@@ -13,7 +13,7 @@ Kind = Literal["image", "images", "choice", "flag", "number", "json", "lines", "
 # An estimate fetches nothing, so this does for an image that is not chosen or not uploaded yet.
 SOME_IMAGE = "data:,"
 _LONGEST_LINE = 1000
-_RARELY_USED = ("seed", "watermark", "extra", "width", "height", "strength", "mask_image", "pose_image")
+_RARELY_USED = ("width", "height", "seed", "strength", "watermark", "extra", "mask_image", "pose_image")
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,11 @@ class Field:
 
 
 def fields_of(tool: Tool[Any], schema: Mapping[str, Any]) -> list[Field]:
-    """What must be filled in comes first, and what needs the whole width comes before what does not."""
     fields = [
         Field(name, _kind(name in tool.image_fields, field), name in schema["required"], field)
         for name, field in schema["properties"].items()
     ]
-    return sorted(fields, key=lambda field: (not field.required, field.kind not in ("passage", "lines")))
+    return sorted(fields, key=_place)
 
 
 def params_of(fields: list[Field], texts: Mapping[str, str]) -> dict[str, Any]:
@@ -74,6 +73,12 @@ def references_in(fields: list[Field], texts: Mapping[str, str]) -> list[str]:
 
 def lines_of(text: str) -> list[str]:
     return list(filter(None, map(str.strip, text.split("\n"))))
+
+
+def _place(field: Field) -> tuple[int, bool, bool]:
+    """What must be filled in comes first, then other long text, and what is folded away last."""
+    folded_at = _RARELY_USED.index(field.name) if field.folded else -1
+    return folded_at, not field.required, field.kind not in ("passage", "lines")
 
 
 def _kind(holds_images: bool, schema: Mapping[str, Any]) -> Kind:

@@ -2,7 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -43,6 +43,11 @@ def _large(image: Asset | Image) -> str:
 
 def _money(amount: Decimal | None, currency: str | None) -> str:
     return "unknown" if amount is None or currency is None else f"{plain(amount)} {currency}"
+
+
+def _rounded(amount: Decimal) -> Decimal:
+    """To cents or to three figures, for places where nine decimals would only be noise."""
+    return amount.quantize(Decimal(1).scaleb(min(-2, amount.adjusted() - 2)), ROUND_HALF_UP)
 
 
 def _duration(span: timedelta | float) -> str:
@@ -112,6 +117,7 @@ _templates.filters |= {
     "large": _large,
     "money": _money,
     "plain": plain,
+    "rounded": _rounded,
     "size": _size,
     "subject": _subject,
     "title_of": title_of,

@@ -41,7 +41,7 @@ function showRates(root) {
     samples.set(cell.id, kept);
     if (kept.length < 2) continue;
     const rate = Math.round((Math.max(0, latest.sent - kept[0].sent) * 60_000) / (latest.at - kept[0].at));
-    one("span", cell).textContent = `${rate.toLocaleString("en")}/min`;
+    one("span", cell).replaceWith(`${rate.toLocaleString("en")}/min`);
     one("meter", cell)?.setAttribute("value", rate);
   }
 }
@@ -158,6 +158,8 @@ addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
   all("[aria-keyshortcuts]").find((link) => link.getAttribute("aria-keyshortcuts") === event.key)?.click();
 });
+// The second half of a double click can land on the next page, where the same spot may hold a new Run button.
+addEventListener("click", (event) => event.detail > 1 && event.target.type === "submit" && event.preventDefault());
 // A browser cannot point at a mistake in a field that is folded away.
 addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);
 
