@@ -2,12 +2,13 @@
 
 import json
 import os
-from contextlib import suppress
-
-import httpx
+from contextlib import closing, suppress
 
 from limner.dev.binaries import find_program
 from limner.dev.services import LOOPBACK, Service, free_port
+from limner_shared.bucket import Bucket
+from limner_shared.errors import LimnerError
+from limner_shared.loop import LoopThread
 
 
 class SeaweedServer(Service):
@@ -19,15 +20,15 @@ class SeaweedServer(Service):
         free = set()
         while len(free) < len(names):
             free.add(free_port())
-        self._ports = dict(zip(names, free, strict=True))
-        self.port = self._ports["s3.port"]
+        ports = dict(zip(names, free, strict=True))
+        self.port = ports["s3.port"]
         self.endpoint = f"http://{LOOPBACK}:{self.port}"
 
         keys = {"accessKey": access_key, "secretKey": secret_key}
         identities = folder / "identities.json"
         identities.write_text(json.dumps({"identities": [{"name": "t", "credentials": [keys], "actions": ["Admin"]}]}))
         options = {
-            **self._ports,
+            **ports,
             "dir": folder,
             "ip": LOOPBACK,
             "ip.bind": LOOPBACK,
@@ -57,7 +58,16 @@ class SeaweedServer(Service):
         self.kill()
 
     def _takes_writes(self):
-        with suppress(httpx.TransportError), httpx.Client(trust_env=False) as http:
-            assigned = http.get(f"http://{LOOPBACK}:{self._ports['master.port']}/dir/assign")
-            return "fid" in assigned.text and http.get(f"{self.endpoint}/status").is_success
+        async def write():
+            bucket = Bucket(
+                endpoint=self.endpoint, bucket="ready", access_key=self.access_key, secret_key=self.secret_key
+            )
+            try:
+                await bucket.put("ready", b"?", "text/plain")
+            finally:
+                await bucket.close()
+
+        with suppress(LimnerError), closing(LoopThread("seaweed")) as thread:
+            thread.run(write())
+            return True
         return False

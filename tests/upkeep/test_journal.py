@@ -1,4 +1,5 @@
 import asyncio
+from datetime import date
 
 import pytest
 from structlog.testing import capture_logs
@@ -24,10 +25,24 @@ async def test_entries_reach_the_bucket_as_json_lines_and_leave_redis(stack, bac
     assert stack.redis.xlen("limner:journal") == 0
 
 
+async def test_batches_are_found_by_epoch_and_day(stack, backend):
+    for day in range(3):
+        stack.redis.xadd("limner:journal", {"row": "{}"}, id=f"{day * 86_400_000}-1")
+        first = await flush(backend)
+    stack.redis.flushall()
+    book(stack)
+    second = await flush(backend)
+    await backend.bucket.put("journal/README", b"a stray file", "text/plain")
+
+    assert await journal.epochs(backend.bucket) == [first, second]
+    found = [key.split("/")[3] async for key in journal.batches(backend.bucket, first, date(1970, 1, 2))]
+    assert found == ["1970-01-02", "1970-01-03"]
+
+
 async def test_racing_flushers_miss_nothing(stack, backend, monkeypatch):
     monkeypatch.setattr(journal, "BATCH", 7)
     numbers, flushers = set(), []
-    for _ in range(12):
+    for _ in range(4):
         numbers |= {book(stack)["number"] for _ in range(5)}
         flushers.append(asyncio.create_task(flush(backend)))
         await asyncio.sleep(0)

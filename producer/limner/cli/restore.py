@@ -12,7 +12,7 @@ _NOT_RESTORABLE = """\
 The journal does not hold these, so if Redis lost them they are gone:
   jobs, idempotency keys, events   submit unfinished work again
   API keys, console sessions       `limner keys create`
-  webhook secrets                  `limner webhooks`, then update each receiver
+  webhook secrets                  `limner webhooks secret`, then update each receiver
   settings changed while running   set tool settings, pool limits and pauses again"""
 
 

@@ -58,7 +58,8 @@ async def epochs(bucket: Bucket) -> list[str]:
 
 async def batches(bucket: Bucket, epoch: str, since: date | None = None) -> AsyncIterator[str]:
     """The keys of an epoch's batches, less those that ended before the day `since`."""
-    async for stored in bucket.list(_folder(epoch), f"{_folder(epoch)}{since}" if since else None):
+    # Without the slash, SeaweedFS skips the day itself.
+    async for stored in bucket.list(_folder(epoch), f"{_folder(epoch)}{since}/" if since else None):
         yield stored.key
 
 
