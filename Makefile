@@ -31,6 +31,9 @@ test-slow: $(VENV)/.installed-dev ## Failover, restore, Prometheus, deployment f
 test-others: $(VENV)/.installed-dev ## The quick suite on Valkey and SeaweedFS
 	LIMNER_TEST_REDIS=valkey-server LIMNER_TEST_S3=seaweedfs $(MAKE) test
 
+test-vision: $(VENV)/.installed-dev ## describe, on a real local vision model (large downloads)
+	PYTHON=$(BIN)/python tests/real_model/run.sh
+
 bench: $(VENV)/.installed-bench ## Limner beside Dramatiq, Celery and Taskiq; rewrites the table and chart in docs/
 	$(BIN)/python -m bench.compare
 

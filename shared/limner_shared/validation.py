@@ -1,13 +1,15 @@
 """Turns pydantic's errors into one sentence for each mistake, without echoing the value, which may be a secret."""
 
 import difflib
+import re
 import typing
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from limner_shared.errors import Code, LimnerError
+from limner_shared.errors import Code, LimnerError, invalid
+from limner_shared.values import NAME_PATTERN
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -17,6 +19,12 @@ def validate(shape: type[M], data: object, subject: str, code: Code = "invalid_p
         return shape.model_validate(data)
     except ValidationError as error:
         raise LimnerError(code, f"{subject}: {'; '.join(_sentences(shape, error))}") from None
+
+
+def check_tenant(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise invalid("a tenant's name has up to 64 letters, digits, dots, dashes and underscores")
+    return name
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

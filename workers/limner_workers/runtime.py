@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import structlog
 
@@ -13,7 +14,7 @@ from limner_shared.errors import LimnerError
 from limner_shared.loop import cancel
 from limner_shared.store.deliveries import ClaimTerms, Delivery
 from limner_shared.store.sweep import keep_sweeping
-from limner_shared.upkeep import keep_up
+from limner_shared.upkeep import flush, keep_up
 from limner_workers.claimer import Claimer
 from limner_workers.presence import Presence
 from limner_workers.providers import needs_key, open_adapter
@@ -83,10 +84,11 @@ class Runtime:
     async def close(self) -> None:
         await cancel(*self._chores)
         self._presence.withdraw()
-        # With Redis away, the farewell is not worth waiting for.
-        farewell = asyncio.create_task(self._presence.beat(()))
-        await asyncio.wait([farewell], timeout=2)
-        await cancel(farewell)
+        # With Redis or the bucket away, the farewell is not worth waiting for.
+        with suppress(TimeoutError, LimnerError):
+            async with asyncio.timeout(3):
+                await self._presence.beat(())
+                await flush(self._backend)
         await self._workshop.close()
         await self._backend.close()
 

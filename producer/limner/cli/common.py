@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-Tenant = Annotated[str, typer.Option(help="The tenant to act as.")]
+
+def _well_named(tenant: str) -> str:
+    from limner_shared.validation import check_tenant
+
+    return check_tenant(tenant)
+
+
+Tenant = Annotated[str, typer.Option(help="The tenant to act as.", callback=_well_named)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ClientTenant = Annotated[
     str | None, typer.Option(help="The tenant to act as. Over HTTP, the key names it.", show_default="default")

@@ -1,6 +1,5 @@
 """`limner library`: import, list, find, show and delete images."""
 
-import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -107,14 +106,12 @@ def delete(asset_ids: list[str], tenant: Tenant = None, owner: Owner = None, sha
 
 def _run(work: Callable[["Library"], Awaitable[object]], tenant: str | None, owner: str | None, shared: bool) -> None:
     from limner_shared.assets import SHARED
-    from limner_shared.values import NAME_PATTERN
+    from limner_shared.validation import check_tenant
 
     async def with_library(backend: Any) -> None:
         if shared and (tenant or owner):
             raise invalid("a shared catalogue has no tenant or owner: leave out --tenant and --owner")
-        if tenant is not None and not re.fullmatch(NAME_PATTERN, tenant):
-            raise invalid("--tenant takes up to 64 letters, digits, dots, hyphens and underscores")
-        library = backend.library(SHARED if shared else tenant or "default", owner)
+        library = backend.library(SHARED if shared else check_tenant(tenant or "default"), owner)
         # An operator holds the tenant's key.
         library.all_owners = owner is None
         print_json(await work(library))

@@ -1,24 +1,14 @@
 """`limner webhooks`: inspect and resend webhooks, and manage the secret that signs them."""
 
-import re
 from typing import Annotated, Literal
 
 import typer
 
-from limner.cli.common import print_json, run_with_backend
+from limner.cli.common import Tenant, print_json, run_with_backend
 
 app = typer.Typer(help="Inspect and resend webhooks, and manage their secret.", no_args_is_help=True)
 
 
-def _well_named(tenant: str) -> str:
-    from limner_shared.values import NAME_PATTERN
-
-    if not re.fullmatch(NAME_PATTERN, tenant):
-        raise typer.BadParameter("a tenant's name has up to 64 letters, digits, dots, dashes and underscores")
-    return tenant
-
-
-Tenant = Annotated[str, typer.Option(help="The tenant whose webhooks these are.", callback=_well_named)]
 Id = Annotated[str, typer.Argument(help="The webhook's id, or its job's.")]
 
 

@@ -1,6 +1,5 @@
 """Straight to Redis and the bucket, with the config's full trust."""
 
-import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -12,16 +11,14 @@ from limner_shared.config import Config
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.jobs import Estimate, Event, Image, Job
 from limner_shared.store import events
-from limner_shared.values import NAME_PATTERN
+from limner_shared.validation import check_tenant
 
 
 class Direct:
     def __init__(self, config: Config, tenant: str) -> None:
-        if not re.fullmatch(NAME_PATTERN, tenant):
-            raise invalid("a tenant's name has up to 64 letters, digits, dots, dashes and underscores")
         self._backend = Backend(config)
         self._producer = Producer(self._backend)
-        self._tenant = tenant
+        self._tenant = check_tenant(tenant)
 
     async def submit(self, request: JobRequest) -> Job:
         return await self._producer.submit(self._tenant, request)

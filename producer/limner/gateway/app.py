@@ -20,6 +20,7 @@ from limner_shared.backend import Backend
 from limner_shared.config import Config
 from limner_shared.loop import cancel
 from limner_shared.store.sweep import keep_sweeping
+from limner_shared.upkeep import keep_up
 
 
 def create_app(config: Config) -> FastAPI:
@@ -31,11 +32,11 @@ def create_app(config: Config) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        sweeping = asyncio.create_task(keep_sweeping(backend.link, config))
+        chores = [asyncio.create_task(keep_sweeping(backend.link, config)), asyncio.create_task(keep_up(backend))]
         try:
             yield
         finally:
-            await cancel(sweeping)
+            await cancel(*chores)
             await feed.close()
             await producer.close()
             await backend.close()

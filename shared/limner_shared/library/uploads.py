@@ -1,6 +1,5 @@
 """Makes an asset of the bytes that a caller brings. All of it blocks, so it runs in threads."""
 
-import binascii
 import re
 import secrets
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import orjson
+import pybase64
 
 from limner_shared.assets import Asset
 from limner_shared.errors import invalid
@@ -67,7 +67,7 @@ def decode_data_url(url: str) -> bytes:
     if not comma or not header.lower().rstrip().endswith(";base64"):
         raise invalid("a data: URL must look like data:image/png;base64,...")
     try:
-        text = b"".join(unquote_to_bytes(payload).split()).translate(bytes.maketrans(b"-_", b"+/")).rstrip(b"=")
-        return binascii.a2b_base64(text + b"=" * (-len(text) % 4), strict_mode=True)
+        text = unquote_to_bytes(payload).translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n").rstrip(b"=")
+        return pybase64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
     except ValueError:
         raise invalid("the data: URL is not valid base64") from None
