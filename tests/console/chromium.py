@@ -31,7 +31,7 @@ def find_chromium(playwright):
     else:
         names, advice = (
             [*NAMES, playwright.chromium.executable_path],
-            "no Chromium yet: scripts/ensure-chromium.sh installs one",
+            "no Chromium yet: `make test` installs one",
         )
     for path in filter(None, map(shutil.which, names)):
         return path
