@@ -7,7 +7,7 @@ import hmac
 import re
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, closing, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +27,7 @@ SILENCE_TIMEOUT_S = 30
 REQUEST_TIMEOUT_S = 300
 
 _BYTES = "application/octet-stream"
+_CHECK_QUERY = "list-type=2&max-keys=1&prefix=health%2F"
 _KEYS = "Check the keys that [storage] access_key_env and secret_key_env name"
 _MISCONFIGURED = {
     "InvalidAccessKeyId": f"does not know the access key. {_KEYS}",
@@ -88,7 +89,30 @@ class Bucket:
 
     async def check(self) -> None:
         """Raises unless the server answers, accepts the keys and has the bucket."""
-        await self._call("GET", query="list-type=2&max-keys=1&prefix=health%2F")
+        await self._call("GET", query=_CHECK_QUERY)
+
+    def inspect(self, timeout_s: float) -> str | None:
+        """`check`, blocking and without aiohttp's import time. Returns a doubt that `ensure` would let pass."""
+        import http.client
+
+        root = self._root
+        connect = http.client.HTTPSConnection if root.scheme == "https" else http.client.HTTPConnection
+        headers = self._signed_headers("GET", root.path, _CHECK_QUERY, _BYTES)
+        try:
+            with closing(connect(root.netloc, timeout=timeout_s)) as connection:
+                connection.request("GET", f"{root.path}?{_CHECK_QUERY}", headers=headers)
+                response = connection.getresponse()
+                body = response.read(65536)
+        except (http.client.HTTPException, OSError) as exc:
+            raise self._unreachable(exc) from None
+        if response.status == 200:
+            return None
+        refusal = self._refusal(response.status, body)
+        if refusal.s3_code == "NoSuchBucket":
+            return "the bucket does not exist yet; the first worker creates it"
+        if refusal.s3_code == "AccessDenied":
+            return "the storage keys may not list the bucket, so it could not be checked"
+        raise refusal
 
     async def put(self, key: str, data: bytes, content_type: str) -> None:
         """Creates the bucket first if it turns out to be missing."""

@@ -1,12 +1,13 @@
 """The tools as one tenant finds them: ready, or off and why."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from limner.producer import routing
 from limner.producer.settings import Settings
 from limner_shared.backend import Backend
+from limner_shared.catalogue.facts import Model
 from limner_shared.errors import LimnerError
 from limner_shared.tools import TOOLS, ModelTool, Tool
 from limner_shared.values import Value
@@ -24,16 +25,41 @@ class ToolInfo(Value):
     next_tools: tuple[str, ...] = ()
 
 
+class Standing(NamedTuple):
+    """A tool's default model, and why the tool is not ready if it is not."""
+
+    model: Model | None
+    reason: str | None
+
+
 async def offers(backend: Backend, settings: Settings, tenant: str) -> list[ToolInfo]:
+    return [
+        ToolInfo(
+            name=name,
+            description=TOOLS[name].describe(settings[name], model),
+            input_schema=TOOLS[name].input_schema(settings[name]),
+            ready=reason is None,
+            reason=reason,
+            model=model.name if model else None,
+            next_tools=TOOLS[name].next_tools,
+        )
+        for name, (model, reason) in (await standings(backend, settings, tenant)).items()
+    ]
+
+
+async def standings(backend: Backend, settings: Settings, tenant: str) -> dict[str, Standing]:
+    """Builds no schema, so it is quick enough for health checks."""
     await settings.refresh()
     pools = list(backend.config.providers)
     stored = await backend.link.call("MGET", *(f"limner:limit:{pool}" for pool in pools)) if pools else []
     holds = {pool: orjson.loads(limit).get("hold") for pool, limit in zip(pools, stored, strict=True) if limit}
     keyless = {pool: hold["message"] for pool, hold in holds.items() if hold and hold["code"] == "not_configured"}
-    return [_offer(backend, settings, tenant, tool, keyless) for tool in TOOLS.values()]
+    return {name: _standing(backend, settings, tenant, tool, keyless) for name, tool in TOOLS.items()}
 
 
-def _offer(backend: Backend, all_settings: Settings, tenant: str, tool: Tool[Any], keyless: dict[str, str]) -> ToolInfo:
+def _standing(
+    backend: Backend, all_settings: Settings, tenant: str, tool: Tool[Any], keyless: dict[str, str]
+) -> Standing:
     settings, model, reason = all_settings[tool.name], None, None
     try:
         routing.require_enabled(tool, settings)
@@ -45,12 +71,4 @@ def _offer(backend: Backend, all_settings: Settings, tenant: str, tool: Tool[Any
                 reason = keyless[model.provider]
     except LimnerError as error:
         reason = error.message
-    return ToolInfo(
-        name=tool.name,
-        description=tool.describe(settings, model),
-        input_schema=tool.input_schema(settings),
-        ready=reason is None,
-        reason=reason,
-        model=model.name if model else None,
-        next_tools=tool.next_tools,
-    )
+    return Standing(model, reason)
