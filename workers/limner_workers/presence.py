@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable
 import structlog
 
 from limner_shared.backend import Backend
-from limner_shared.config.schema import ModelConfig, ProviderConfig, per_second
 from limner_shared.errors import LimnerError
 from limner_shared.store.deliveries import Delivery
+from limner_shared.store.pools import declared_limits
 from limner_workers.timings import Timings
 
 log = structlog.get_logger()
@@ -30,9 +30,7 @@ class Presence:
         if problem:
             options["problem"] = problem
         else:
-            models = self._config.models
-            options["account"] = _declared(self._config.providers.get(pool))
-            options["models"] = {name: _declared(model) for name, model in models.items() if model.provider == pool}
+            options |= declared_limits(self._config, pool)
             self._serving[pool] = True
         await self._link.start("report", options)
 
@@ -61,12 +59,3 @@ class Presence:
         }
         for pool in await self._link.start("heartbeat", options):
             await self.report(pool.decode())
-
-
-def _declared(limits: ProviderConfig | ModelConfig | None) -> dict[str, float]:
-    declared: dict[str, float] = {}
-    if limits and limits.rate:
-        declared["rate"] = per_second(limits.rate)
-    if limits and limits.concurrency:
-        declared["concurrency"] = limits.concurrency
-    return declared

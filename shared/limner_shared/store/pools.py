@@ -1,16 +1,24 @@
 """Pools as an operator sees and steers them. All of it is read from Redis, so it holds at zero workers too."""
 
+import math
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import computed_field
 
 from limner_shared.config import Config
-from limner_shared.config.schema import per_second
+from limner_shared.config.schema import ModelConfig, ProviderConfig, per_second
 from limner_shared.errors import Code, invalid
+from limner_shared.latency import BOUNDS_S
 from limner_shared.store.link import Link
 from limner_shared.validation import nearest
 from limner_shared.values import Value
 
 PoolState = Literal["ready", "throttled", "no_workers", "paused", "outage", "held"]
+
+_UNMEASURED_CALL_S = 30
+# Calls vary around their mean, and a learnt rate can rise only while there are slots to spare.
+_HEADROOM = 1.5
 
 
 class Hold(Value):
@@ -28,6 +36,8 @@ class Limit(Value):
     declared_rate: float | None = None
     learnt_rate: float | None = None
     rate: float | None = None
+    # No limit is known yet, and `rate` doubles while there is demand.
+    ramping: bool = False
     concurrency: int | None = None
     overridden: bool = False
     in_flight: int = 0
@@ -35,8 +45,18 @@ class Limit(Value):
     # Counted on models only.
     throttles: int = 0
     ready: int = 0
+    mean_call_s: float | None = None
     throttled: bool = False
     hold: Hold | None = None
+
+    def startable(self, jobs: int, call_s: float) -> int:
+        """How many of `jobs` fit beside the calls in flight. A rate keeps rate × latency calls going (Little's law)."""
+        if self.hold:
+            return min(jobs, 1)
+        widths = [self.concurrency] if self.concurrency else []
+        if self.rate and not self.ramping:
+            widths.append(math.ceil(self.rate * call_s * _HEADROOM))
+        return min([jobs, *(max(0, width - self.in_flight) for width in widths)])
 
 
 class Pool(Value):
@@ -48,6 +68,7 @@ class Pool(Value):
     running: int
     remote: int
     polls_due: int
+    retries_due: int = 0
     ready: int
     delayed: int
     oldest_wait_s: float
@@ -58,6 +79,7 @@ class Pool(Value):
     def hold(self) -> Hold | None:
         return next((limit.hold for limit in (self.account, *self.models.values()) if limit.hold), None)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def state(self) -> PoolState:
         if self.paused:
@@ -69,10 +91,37 @@ class Pool(Value):
         throttled = self.ready and any(limit.throttled for limit in (self.account, *self.models.values()))
         return "throttled" if throttled else "ready"
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def demand(self) -> int:
+        """The worker slots that the pool could keep busy now."""
+        # Polls are brief, so one worker serves thousands. A retry may be the download of something bought.
+        in_hand = bool(self.remote or self.retries_due)
+        if self.paused:
+            return max(self.running, int(in_hand))
+        waiting = [(model, model.mean_call_s or _UNMEASURED_CALL_S) for model in self.models.values() if model.ready]
+        jobs = self.ready - sum(model.ready - model.startable(model.ready, call_s) for model, call_s in waiting)
+        slowest_s = max((call_s for _, call_s in waiting), default=_UNMEASURED_CALL_S)
+        # Only a worker can lift a hold, and meanwhile jobs may be refused or sent to a fallback instead of waiting.
+        needs_worker = bool(in_hand or self.ready or self.hold)
+        return max(self.running + self.account.startable(jobs, slowest_s), int(needs_worker))
+
+
+def declared_limits(config: Config, pool: str) -> dict[str, Any]:
+    """What the file says of a pool's account and of each of its models, as the scripts take it."""
+    models = {name: _declared(config.models[name]) for name in _models(config, pool)}
+    return {"account": _declared(config.providers.get(pool)), "models": models}
+
 
 async def pool_states(link: Link, config: Config) -> list[Pool]:
-    views = await link.run("pools", {pool: _models(config, pool) for pool in config.pools})
+    pools = {pool: declared_limits(config, pool) for pool in config.pools}
+    views = await link.run("pools", {"pools": pools, "buckets": len(BOUNDS_S) + 1})
     return [Pool.model_validate(views[pool]) for pool in config.pools]
+
+
+async def pool_state(link: Link, config: Config, pool: str) -> Pool:
+    _require_pool(config, pool)
+    return next(state for state in await pool_states(link, config) if state.name == pool)
 
 
 async def set_paused(link: Link, config: Config, pool: str, paused: bool) -> None:
@@ -98,11 +147,24 @@ async def set_limits(
 
 
 async def _steer(link: Link, config: Config, pool: str, model: str | None, changes: dict[str, float]) -> None:
-    if pool not in config.pools:
-        raise invalid(f"there is no pool {pool!r} ({nearest(pool, config.pools)})")
+    _require_pool(config, pool)
     if model and model not in _models(config, pool):
         raise invalid(f"pool {pool} has no model {model!r} ({nearest(model, _models(config, pool))})")
     await link.start("steer", {"pool": pool, "set": changes} | ({"model": model} if model else {}))
+
+
+def _require_pool(config: Config, pool: str) -> None:
+    if pool not in config.pools:
+        raise invalid(f"there is no pool {pool[:80]!r} ({nearest(pool[:80], config.pools)})")
+
+
+def _declared(limits: ProviderConfig | ModelConfig | None) -> dict[str, float]:
+    declared: dict[str, float] = {}
+    if limits and limits.rate:
+        declared["rate"] = per_second(limits.rate)
+    if limits and limits.concurrency:
+        declared["concurrency"] = limits.concurrency
+    return declared
 
 
 def _models(config: Config, pool: str) -> list[str]:
