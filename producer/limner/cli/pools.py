@@ -1,1 +1,171 @@
-def pools() -> None: ...
+"""`limner pools`: see and steer the whole fleet's pools."""
+
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from limner.cli.common import AsJson, print_json, run_with_backend
+from limner_shared.errors import LimnerError, invalid
+
+if TYPE_CHECKING:
+    from rich.console import Group
+
+    from limner_shared.backend import Backend
+    from limner_shared.store.pools import Limit, Pool
+
+app = typer.Typer(help="Show, pause, resume, drain and limit pools.", invoke_without_command=True)
+
+PoolName = Annotated[str, typer.Argument(metavar="POOL")]
+ModelName = Annotated[str | None, typer.Option(help="One model of the pool.", show_default="the whole account")]
+
+_WATCH_S = 1
+_DRAIN_POLL_S = 0.1
+
+
+@app.callback()
+def status(
+    context: typer.Context,
+    as_json: AsJson = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Refresh every second; with --json, a line each.")] = False,
+) -> None:
+    if not context.invoked_subcommand:
+        with suppress(KeyboardInterrupt):
+            run_with_backend(lambda backend: (_watch if watch else _show)(backend, as_json))
+
+
+@app.command()
+def pause(pool: PoolName) -> None:
+    """Make no new calls. Jobs are still accepted, and calls in flight finish."""
+    from limner_shared.store.pools import set_paused
+
+    run_with_backend(lambda backend: set_paused(backend.link, backend.config, pool, True))
+    typer.echo(f"{pool} is paused")
+
+
+@app.command()
+def resume(pool: PoolName) -> None:
+    """Undo a pause or a drain. A pool that is held for its key or balance is tried again at once."""
+    from limner_shared.store.pools import set_paused
+
+    run_with_backend(lambda backend: set_paused(backend.link, backend.config, pool, False))
+    typer.echo(f"{pool} is resumed")
+
+
+@app.command()
+def drain(pool: PoolName, timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait.")] = 900) -> None:
+    """Pause, and wait until no job is running, here or at the provider."""
+    import asyncio
+    import time
+
+    from limner_shared.store.pools import pool_state, set_paused
+
+    async def work(backend: "Backend") -> "Pool":
+        await set_paused(backend.link, backend.config, pool, True)
+        deadline = time.monotonic() + timeout
+        while True:
+            state = await pool_state(backend.link, backend.config, pool)
+            if not (busy := state.running + state.remote):
+                return state
+            if time.monotonic() >= deadline:
+                message = f"{pool} is paused, and still has {busy} job(s) running on {state.workers} worker(s)"
+                raise LimnerError("timeout", message)
+            await asyncio.sleep(_DRAIN_POLL_S)
+
+    state = run_with_backend(work)
+    typer.echo(f"{pool} is drained; {state.ready + state.delayed} job(s) wait for `limner pools resume {pool}`")
+
+
+@app.command()
+def limit(
+    pool: PoolName,
+    rate: Annotated[str | None, typer.Option(help='Such as "500/min".')] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Calls at once, fleet-wide.")] = None,
+    model: ModelName = None,
+) -> None:
+    """Override the file's limits for every worker, until `reset`."""
+    if rate is None and concurrency is None:
+        raise invalid("give --rate, --concurrency or both; `limner pools reset` goes back to the file's limits")
+    _set_limits(pool, model, rate, concurrency)
+
+
+@app.command()
+def reset(pool: PoolName, model: ModelName = None) -> None:
+    """Go back to the file's limits, and forget what was learnt."""
+    _set_limits(pool, model, None, None)
+
+
+def _set_limits(pool: str, model: str | None, rate: str | None, concurrency: int | None) -> None:
+    from limner_shared.store.pools import pool_state, set_limits
+
+    async def work(backend: "Backend") -> "Pool":
+        await set_limits(backend.link, backend.config, pool, model, rate=rate, concurrency=concurrency)
+        return await pool_state(backend.link, backend.config, pool)
+
+    state = run_with_backend(work)
+    typer.echo(f"{model or pool}: {_in_words(state.models[model] if model else state.account) or 'no limit'}")
+
+
+async def _show(backend: "Backend", as_json: bool) -> None:
+    from limner_shared.store.pools import pool_states
+
+    pools = await pool_states(backend.link, backend.config)
+    if as_json:
+        print_json(pools)
+    else:
+        from rich.console import Console
+
+        Console().print(_table(pools))
+
+
+async def _watch(backend: "Backend", as_json: bool) -> None:
+    import asyncio
+
+    from pydantic_core import to_json
+    from rich.live import Live
+
+    from limner_shared.store.pools import pool_states
+
+    with Live(auto_refresh=False, redirect_stdout=False) as screen:
+        while True:
+            pools = await pool_states(backend.link, backend.config)
+            if as_json:
+                print(to_json(pools).decode(), flush=True)
+            elif sys.stdout.isatty():
+                screen.update(_table(pools), refresh=True)
+            else:
+                screen.console.print(_table(pools))
+            await asyncio.sleep(_WATCH_S)
+
+
+def _table(pools: "list[Pool]") -> "Group":
+    from rich.console import Group
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    figures = ("workers", "running", "remote", "ready", "delayed", "demand")
+    numbers = (Column(name, justify="right") for name in (*figures, "oldest"))
+    table = Table(Column("pool", overflow="fold"), "state", *numbers, box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    notes = []
+    for pool in pools:
+        table.add_row(pool.name, pool.state, *(str(getattr(pool, n)) for n in figures), f"{pool.oldest_wait_s:.0f} s")
+        for name, each in {pool.name: pool.account, **{f"{pool.name}/{m}": v for m, v in pool.models.items()}}.items():
+            if words := _in_words(each):
+                notes.append(Text(f"{name}: {words}"))
+    return Group(table, *([Text(), *notes] if notes else []))
+
+
+def _in_words(limit: "Limit") -> str:
+    parts = []
+    if limit.rate and not limit.ramping:
+        parts.append(f"{limit.rate * 60:.6g}/min" + (" (learnt)" if limit.rate != limit.declared_rate else ""))
+    if limit.concurrency:
+        parts.append(f"{limit.in_flight} of {limit.concurrency} calls in flight")
+    if limit.overridden:
+        parts.append("set by an operator")
+    if limit.throttles:
+        parts.append(f"throttled {limit.throttles} time(s)")
+    if limit.hold:
+        parts.append(f"held for {limit.hold.code}: {limit.hold.message}")
+    return ", ".join(parts)

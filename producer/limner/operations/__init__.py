@@ -1,0 +1,1 @@
+"""Metrics, health and scaling: what an operator needs to run Limner."""

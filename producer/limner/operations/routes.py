@@ -1,4 +1,85 @@
-from fastapi import FastAPI
+"""`/healthz` and `/readyz`, which are open, and `/metrics`, which takes the scrape token or an admin key."""
+
+import asyncio
+import hmac
+import time
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from limner.gateway.access import caller_of, producer_of
+from limner.operations import checks
+from limner.operations.fleet import read_fleet
+from limner.operations.metrics import FleetCollector
+from limner.producer import Producer
+from limner_shared.errors import LimnerError
+from limner_shared.store.pools import pool_state
+from limner_shared.tools import find_tool
+
+SURVEY_LIFE_S = 1
 
 
-def install(app: FastAPI) -> None: ...
+class _Surveyor:
+    """`/readyz` needs no key, so however many ask, Redis and storage are asked about once a second."""
+
+    def __init__(self, producer: Producer) -> None:
+        self._producer = producer
+        self._latest: asyncio.Task[checks.Survey] | None = None
+        self._started = 0.0
+
+    async def survey(self) -> checks.Survey:
+        if self._latest is None or (self._latest.done() and time.monotonic() - self._started > SURVEY_LIFE_S):
+            self._started = time.monotonic()
+            self._latest = asyncio.create_task(checks.Survey.take(self._producer.backend, self._producer.settings))
+        return await asyncio.shield(self._latest)
+
+
+async def _require_scraper(request: Request) -> None:
+    config = producer_of(request).config
+    variable = config.gateway.metrics_token_env
+    scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+    token = config.secret(variable)
+    if token and scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode("latin-1"), token.encode()):
+        return
+    try:
+        if (await caller_of(request)).admin:
+            return
+    except LimnerError as error:
+        if error.code != "auth":
+            raise
+    raise LimnerError("auth", f"send the gateway's {variable}, or an admin key, as `Authorization: Bearer TOKEN`")
+
+
+def install(app: FastAPI) -> None:
+    producer: Producer = app.state.producer
+    backend, surveyor = producer.backend, _Surveyor(producer)
+    probes = APIRouter(tags=["operations"])
+    scraped = APIRouter(tags=["operations"], dependencies=[Depends(_require_scraper)])
+
+    @probes.get("/healthz")
+    async def healthz() -> dict[str, bool]:
+        """The process is serving. It asks nothing of Redis, since a restart would not mend that."""
+        return {"ok": True}
+
+    @probes.get("/readyz")
+    async def readyz(tool: str | None = None) -> Response:
+        """503, with what to set, if Redis or storage fails or no model tool (or not the one named) is ready."""
+        if tool:
+            find_tool(tool)
+        found = checks.readiness(backend, await surveyor.survey(), tool)
+        return JSONResponse(checks.report(found), 200 if checks.passed(found) else 503)
+
+    @scraped.get("/metrics")
+    async def metrics() -> Response:
+        """The whole fleet's figures, in Prometheus's text format."""
+        collector = FleetCollector(backend.config, await read_fleet(backend.link, backend.config))
+        return Response(await asyncio.to_thread(generate_latest, collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @scraped.get("/metrics/demand")
+    async def demand(pool: str) -> dict[str, int]:
+        """One pool's `limner_pool_demand`, so that an autoscaler needs no Prometheus."""
+        return {"demand": (await pool_state(backend.link, backend.config, pool)).demand}
+
+    app.include_router(probes)
+    app.include_router(scraped)

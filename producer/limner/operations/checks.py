@@ -1,0 +1,169 @@
+"""The checks behind `/readyz` and `limner health`."""
+
+import asyncio
+from collections.abc import Awaitable, Iterator
+from typing import Literal, NamedTuple, Self
+
+from limner.operations.redis_info import redis_info
+from limner.producer.offers import standings
+from limner.producer.settings import Settings
+from limner_shared.backend import Backend
+from limner_shared.errors import LimnerError
+from limner_shared.store.link import FORMAT, FORMAT_KEY
+from limner_shared.store.pools import Pool, pool_state, pool_states
+from limner_shared.tools import TOOLS, ModelTool
+
+TIMEOUT_S = 3
+# No tenant has this name, so no tenant's list of models hides a tool.
+_ANY_TENANT = ""
+
+Status = Literal["ok", "warning", "failed"]
+
+
+class Check(NamedTuple):
+    name: str
+    status: Status
+    message: str
+
+
+class Survey(NamedTuple):
+    """`tools` maps each to why it is not ready, or to None. It and `pools` are empty without Redis."""
+
+    redis: LimnerError | None
+    storage: Check
+    tools: dict[str, str | None]
+    pools: list[Pool]
+
+    @classmethod
+    async def take(cls, backend: Backend, settings: Settings) -> Self:
+        storage = asyncio.create_task(_storage(backend))
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                tools = await standings(backend, settings, _ANY_TENANT)
+                pools = await pool_states(backend.link, backend.config)
+        except LimnerError as error:
+            return cls(error, await storage, {}, [])
+        except TimeoutError:
+            return cls(LimnerError("unavailable", f"Redis did not answer in {TIMEOUT_S} s"), await storage, {}, [])
+        return cls(None, await storage, {name: standing.reason for name, standing in tools.items()}, pools)
+
+
+def report(checks: list[Check]) -> dict[str, object]:
+    return {"ok": passed(checks), "checks": [check._asdict() for check in checks]}
+
+
+def passed(checks: list[Check]) -> bool:
+    return all(check.status != "failed" for check in checks)
+
+
+def readiness(backend: Backend, survey: Survey, tool: str | None) -> list[Check]:
+    """Anyone may read these, so they name settings, and never a host or a provider's own words."""
+    redis, storage = Check("redis", "ok", "answers"), survey.storage
+    if error := survey.redis:
+        unreachable = "Redis does not answer: start it, or check [redis] url"
+        redis = Check("redis", "failed", error.message if error.code == "not_configured" else unreachable)
+    if storage.status == "failed":
+        settings = backend.config.storage
+        storage = storage._replace(
+            message=f"the bucket cannot be used: check that storage runs, [storage] endpoint, and the variables "
+            f"{settings.access_key_env} and {settings.secret_key_env}; `limner health` gives the cause"
+        )
+    if survey.redis:
+        return [redis, storage]
+    return [redis, storage, _tool(survey, tool, "failed") if tool else _model_tools(survey)]
+
+
+async def health(backend: Backend) -> list[Check]:
+    survey = await Survey.take(backend, Settings(backend.link, backend.config))
+    if survey.redis:
+        return [Check("redis", "failed", survey.redis.message), survey.storage]
+    link = backend.link
+    stored, persistence, memory = await asyncio.gather(
+        link.call("GET", FORMAT_KEY), redis_info(link, "persistence"), redis_info(link, "memory")
+    )
+    return [
+        Check("redis", "ok", "answers"),
+        Check("format", "ok", f"Redis holds format {int(stored or FORMAT)}, and this Limner reads up to {FORMAT}"),
+        *_durability(persistence | memory),
+        survey.storage,
+        *map(_pool, survey.pools),
+        _model_tools(survey),
+        *(_tool(survey, name, "warning") for name, reason in survey.tools.items() if reason),
+    ]
+
+
+async def worker_health(backend: Backend, pool: str) -> list[Check]:
+    """Whether a worker of `pool` has what it needs in this environment, and some worker of it has a heartbeat."""
+
+    async def heartbeat() -> Check:
+        provider = backend.config.providers.get(pool)
+        if provider and provider.api_key_env:
+            backend.config.require_secret(provider.api_key_env, f"providers.{pool}.api_key_env")
+        workers = (await pool_state(backend.link, backend.config, pool)).workers
+        return Check(f"pool {pool}", "ok" if workers else "failed", f"{workers} worker(s)")
+
+    return list(await asyncio.gather(_or_failure(f"pool {pool}", heartbeat()), _storage(backend)))
+
+
+async def _or_failure(name: str, check: Awaitable[Check]) -> Check:
+    try:
+        return await check
+    except LimnerError as error:
+        return Check(name, "failed", error.message)
+
+
+async def _storage(backend: Backend) -> Check:
+    async def inspect() -> Check:
+        doubt = await asyncio.to_thread(backend.bucket.inspect, TIMEOUT_S)
+        return Check("storage", "warning" if doubt else "ok", doubt or "the bucket answers")
+
+    return await _or_failure("storage", inspect())
+
+
+def _durability(info: dict[str, str]) -> Iterator[Check]:
+    if "aof_enabled" not in info:
+        yield Check("persistence", "warning", "Redis does not say: make sure that it has appendonly yes")
+    elif "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
+        yield Check("persistence", "failed", "Redis could not write to its disk: check the space and permissions")
+    elif info["aof_enabled"] == "1":
+        yield Check("persistence", "ok", "the append-only file is on")
+    else:
+        yield Check("persistence", "warning", "a restart of Redis loses accepted jobs: set appendonly yes")
+
+    policy = info.get("maxmemory_policy")
+    if policy is None:
+        yield Check("eviction", "warning", "Redis does not say: make sure that it has maxmemory-policy noeviction")
+    elif policy == "noeviction":
+        yield Check("eviction", "ok", "no key is evicted")
+    else:
+        yield Check("eviction", "failed", f"{policy} drops Limner's keys when full: set maxmemory-policy noeviction")
+
+    if most := int(info.get("maxmemory", 0)):
+        share = int(info["used_memory"]) / most
+        status: Status = "failed" if share >= 1 else "warning" if share >= 0.8 else "ok"
+        advice = "" if status == "ok" else ": raise it, or shorten [retention]"
+        yield Check("memory", status, f"{share:.0%} of maxmemory is used{advice}")
+
+
+def _pool(pool: Pool) -> Check:
+    """One pool's trouble does not break the service."""
+    name, load = f"pool {pool.name}", f"{pool.workers} worker(s), {pool.running} running, {pool.ready} waiting"
+    if pool.paused:
+        return Check(name, "warning", f"paused ({load}): `limner pools resume {pool.name}`")
+    if pool.hold:
+        return Check(name, "warning", f"{pool.state} for {pool.hold.code}: {pool.hold.message}")
+    if not pool.workers:
+        return Check(name, "warning", f"no workers, {pool.ready} waiting: `limner worker --pool {pool.name}`")
+    return Check(name, "ok", load)
+
+
+def _tool(survey: Survey, name: str, severity: Status) -> Check:
+    reason = survey.tools[name]
+    return Check(f"tool {name}", severity if reason else "ok", reason or "ready")
+
+
+def _model_tools(survey: Survey) -> Check:
+    reasons = {name: reason for name, reason in survey.tools.items() if isinstance(TOOLS[name], ModelTool)}
+    if ready := [name for name, reason in reasons.items() if reason is None]:
+        return Check("tools", "ok", f"ready: {', '.join(ready)}")
+    return Check("tools", "failed", f"no model tool is ready: {'; '.join(dict.fromkeys(map(str, reasons.values())))}")
