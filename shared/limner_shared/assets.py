@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from limner_shared.jobs import Image
 from limner_shared.money import Amount
 from limner_shared.values import Value
@@ -46,7 +48,7 @@ class Asset(Value):
     prompt: str | None = None
     provider: str | None = None
     model: str | None = None
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = Field(default_factory=dict)
     seed: int | None = None
     source_images: tuple[str, ...] = ()
     cost: Amount | None = None

@@ -39,7 +39,7 @@ class Draw(Value):
     references: tuple[Source, ...] = ()
     mask: Source | None = None
     pose: Source | None = None
-    extra: dict[str, Any] = {}
+    extra: dict[str, Any] = Field(default_factory=dict)
     # For the library only; never sent.
     title: str | None = None
     alt: str | None = None

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Final, Literal
 
+from pydantic import Field
+
 from limner_shared.errors import Code, LimnerError
 from limner_shared.money import Amount, Cost
 from limner_shared.values import Value
@@ -38,7 +40,7 @@ class Result(Value):
     type: Literal["image", "images", "text", "json"]
     text: str
     data: Any = None
-    images: list[Image] = []
+    images: list[Image] = Field(default_factory=list)
 
 
 class Failure(Value):
@@ -79,7 +81,7 @@ class Attempt(Value):
     billing: Literal["open", "unbilled", "billed", "possibly_billed", "unpriced"]
     amount: Amount | None = None
     currency: str | None = None
-    usage: dict[str, Any] = {}
+    usage: dict[str, Any] = Field(default_factory=dict)
     request_id: str | None = None
     error: Failure | None = None
 
@@ -88,13 +90,13 @@ class Job(Value):
     id: str
     tool: str
     status: Status
-    params: dict[str, Any] = {}
+    params: dict[str, Any] = Field(default_factory=dict)
     result: Result | None = None
     error: Failure | None = None
-    attempts: list[Attempt] = []
-    adjustments: list[Adjustment] = []
-    cost: Cost = Cost.model_construct()
-    metadata: dict[str, Any] = {}
+    attempts: list[Attempt] = Field(default_factory=list)
+    adjustments: list[Adjustment] = Field(default_factory=list)
+    cost: Cost = Field(default_factory=Cost)
+    metadata: dict[str, Any] = Field(default_factory=dict)
     tenant: str
     owner: str | None = None
     trace_id: str
@@ -125,7 +127,7 @@ class Estimate(Value):
     amount: Amount | None
     at_most: Amount | None
     currency: str | None
-    adjustments: list[Adjustment] = []
+    adjustments: list[Adjustment] = Field(default_factory=list)
 
 
 class Event(Value):

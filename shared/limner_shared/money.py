@@ -3,7 +3,7 @@
 from decimal import ROUND_CEILING, Decimal
 from typing import Annotated
 
-from pydantic import PlainSerializer
+from pydantic import Field, PlainSerializer
 
 from limner_shared.values import Value
 
@@ -28,8 +28,8 @@ def from_nanos(nanos: int) -> Decimal:
 class Cost(Value):
     """Amounts by currency, never summed across them. A call of unknown price is counted, never taken as zero."""
 
-    billed: dict[str, Amount] = {}
-    possibly_billed: dict[str, Amount] = {}
+    billed: dict[str, Amount] = Field(default_factory=dict)
+    possibly_billed: dict[str, Amount] = Field(default_factory=dict)
     unpriced_calls: int = 0
 
     def __str__(self) -> str:

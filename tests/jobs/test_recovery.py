@@ -177,3 +177,11 @@ def test_a_job_that_middleware_skips_is_released_and_costs_nothing(stack, client
     stack.work(middleware=[SkipOnce()])
 
     assert str(client.run("text_to_image", KITE).cost) == "0.20 CNY"
+
+
+def test_a_worker_shows_a_probe_that_it_is_alive(stack):
+    worker = stack.spawn("worker", "--alive-file", str(stack.folder / "alive"))
+
+    until((stack.folder / "alive").exists)
+
+    assert worker.running

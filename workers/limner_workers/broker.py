@@ -2,6 +2,7 @@
 
 import asyncio
 import queue
+from pathlib import Path
 from typing import Any, NoReturn
 
 import dramatiq
@@ -28,9 +29,10 @@ class LimnerBroker(dramatiq.Broker):
     _loop: LoopThread
     _runtime: Runtime
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, alive_file: Path | None = None) -> None:
         super().__init__(middleware=[])
         self._config = config
+        self._alive_file = alive_file
         self._inboxes: dict[str, queue.SimpleQueue[dramatiq.MessageProxy]] = {}
         self.queues = self._inboxes
         # Leased, and not yet picked up by an actor.
@@ -73,7 +75,7 @@ class LimnerBroker(dramatiq.Broker):
             raise CannotBoot(error) from None
 
     def start_claiming(self) -> None:
-        self._loop.run(self._runtime.start())
+        self._loop.run(self._runtime.start(self._alive_file))
 
     def drain(self) -> None:
         self._loop.run(self._runtime.drain())

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 import structlog
 
@@ -59,3 +60,13 @@ class Presence:
         }
         for pool in await self._link.start("heartbeat", options):
             await self.report(pool.decode())
+
+
+async def keep_touching(file: Path) -> None:
+    """Shows that the event loop turns. It ignores Redis, since restarting a worker cannot mend that."""
+    while True:
+        try:
+            file.touch()
+        except OSError as error:
+            log.error("alive_file_failed", reason=str(error))
+        await asyncio.sleep(2)

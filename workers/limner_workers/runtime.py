@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import structlog
 
@@ -16,7 +17,7 @@ from limner_shared.store.deliveries import ClaimTerms, Delivery
 from limner_shared.store.sweep import keep_sweeping
 from limner_shared.upkeep import flush, keep_up
 from limner_workers.claimer import Claimer
-from limner_workers.presence import Presence
+from limner_workers.presence import Presence, keep_touching
 from limner_workers.providers import needs_key, open_adapter
 from limner_workers.steps.job import run_job
 from limner_workers.steps.workshop import Workshop
@@ -45,13 +46,15 @@ class Runtime:
         if not self._pools:
             raise LimnerError("not_configured", "; ".join(problems))
 
-    async def start(self) -> None:
+    async def start(self, alive_file: Path | None) -> None:
         link, config = self._backend.link, self._backend.config
         self._chores = [
             asyncio.create_task(self._presence.keep_beating(self._claimer.live)),
             asyncio.create_task(keep_sweeping(link, config)),
             asyncio.create_task(keep_up(self._backend)),
         ]
+        if alive_file:
+            self._chores.append(asyncio.create_task(keep_touching(alive_file)))
         self._claiming = asyncio.create_task(self._claimer.run(self._pools, lambda: self._workshop.storage.failing))
         log.info("worker_ready", pools=list(self._pools))
 

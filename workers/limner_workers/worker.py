@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import dramatiq
 
@@ -24,11 +25,12 @@ def working(
     concurrency: int = 32,
     *,
     middleware: Collection[dramatiq.Middleware] = (),
+    alive_file: Path | None = None,
 ) -> Iterator[None]:
     """Serves `pools` (by default, all) for the length of the block, then finishes the calls in flight."""
     for pool in set(pools) - set(config.pools):
         raise invalid(f"there is no pool {pool!r} ({nearest(pool, config.pools)})")
-    broker = LimnerBroker(config)
+    broker = LimnerBroker(config, alive_file)
     for each in middleware:
         broker.add_middleware(each)
     threads = concurrency + (not pools or CALLBACK_POOL in pools)
@@ -44,7 +46,7 @@ def working(
         worker.stop(timeout=0)
 
 
-def work_until_signalled(config: Config, pools: Collection[str], concurrency: int) -> None:
+def work_until_signalled(config: Config, pools: Collection[str], concurrency: int, alive_file: Path | None) -> None:
     """The first SIGTERM or SIGINT drains; a second ends the process at once."""
     signalled = threading.Event()
 
@@ -53,11 +55,12 @@ def work_until_signalled(config: Config, pools: Collection[str], concurrency: in
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)
 
-    with working(config, pools, concurrency):
+    with working(config, pools, concurrency, alive_file=alive_file):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)
-        # What exists now lives as long as the process, so collections need not walk it again.
+        # What exists now lives as long as the process, and jobs leave few cycles behind.
         gc.freeze()
+        gc.set_threshold(20_000)
         # A signal may land on another thread, and Python handles it only when this one next runs.
         while not signalled.wait(0.2):
             pass

@@ -45,9 +45,9 @@ _STARTERS = (
 class _Extended(Value):
     """The tables that are added to. They may name starter models, so the whole file can only be checked after."""
 
-    providers: dict[str, ProviderConfig] = {}
-    models: dict[str, ModelConfig] = {}
-    tools: dict[str, ToolSettings] = {}
+    providers: dict[str, ProviderConfig] = Field(default_factory=dict)
+    models: dict[str, ModelConfig] = Field(default_factory=dict)
+    tools: dict[str, ToolSettings] = Field(default_factory=dict)
     network: NetworkConfig = Field(default_factory=NetworkConfig)
     gateway: GatewayConfig = Field(default_factory=GatewayConfig)
 

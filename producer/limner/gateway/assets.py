@@ -59,7 +59,7 @@ class Labels(Input):
     title: str | None = None
     alt: str | None = None
     caption: str | None = None
-    tags: list[str] = []
+    tags: list[str] = Field(default_factory=list)
 
 
 class UploadForm(Labels):

@@ -12,7 +12,7 @@ from limner_shared.backend import Backend
 from limner_shared.calls import Source
 from limner_shared.errors import invalid
 from limner_shared.jobs import PRIORITIES, Estimate, Result
-from limner_shared.store.jobs import Submission
+from limner_shared.store.jobs import Submission, submission
 from limner_shared.store.records import Spec
 from limner_shared.tools import LibraryTool, ModelTool, QueuedTool, find_tool
 from limner_shared.tracing import start_trace
@@ -69,12 +69,12 @@ class Draft:
             pinned_model=request.model,
             secret=os.urandom(16).hex(),
         )
-        return Submission(
-            id=new_id("job"),
-            tool=tool.name,
+        return submission(
+            self._tenant,
+            tool.name,
+            spec,
             priority=PRIORITIES.index(priority),
             deadline_ms=deadline_ms,
-            spec=spec,
             metadata=request.metadata,
             routes=[option.route for option in options],
             idempotency_key=request.idempotency_key,
@@ -121,7 +121,8 @@ class Draft:
     async def _answer(self, tool: LibraryTool[Any]) -> Result:
         result = await tool.answer(self._params, self._backend.library(self._tenant, self._request.owner))
         # Neither image bytes nor a signed URL may reach Redis or the event.
-        self._params = self._params.model_copy(update={name: result.images[0].id for name in self._images})
+        if self._images:
+            self._params = self._params.model_copy(update=dict.fromkeys(self._images, result.images[0].id))
         return result.model_copy(update={"images": [image.model_copy(update={"url": None}) for image in result.images]})
 
     def _stored_params(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
+from typing import Any
 
 from limner.producer.drafts import Draft
 from limner.producer.offers import ToolInfo, offers
@@ -13,6 +14,8 @@ from limner_shared.jobs import Estimate, Job, Status, StillWaiting
 from limner_shared.store import jobs
 from limner_shared.store.jobs import SettingsChanged, Submission
 from limner_shared.tools import TOOLS, LibraryTool
+
+Drafted = Submission | Job | LimnerError
 
 # Jobs to a script call: few round trips, and no long pause for Redis's other clients.
 _CHUNK = 100
@@ -146,16 +149,15 @@ class Producer:
                     raise
                 continue
             try:
-                for start in range(0, len(drafted), _CHUNK):
-                    outcomes += await self._store(tenant, version, drafted[start : start + _CHUNK], batch)
+                await self._store(tenant, version, drafted, outcomes)
             except SettingsChanged:
                 await self.settings.refresh()
         return outcomes
 
     async def _draft_all(
         self, tenant: str, requests: Sequence[JobRequest], start: int, batch: bool, keep_errors: bool
-    ) -> list[Submission | Job | LimnerError]:
-        drafted: list[Submission | Job | LimnerError] = []
+    ) -> list[Drafted]:
+        drafted: list[Drafted] = []
         for index in range(start, len(requests)):
             try:
                 drafted.append(await self._draft(tenant, requests[index], batch))
@@ -179,18 +181,30 @@ class Producer:
         return await draft.submission(batch)
 
     async def _store(
-        self, tenant: str, version: str, drafted: Sequence[Submission | Job | LimnerError], batch: bool
-    ) -> list[Job | LimnerError]:
-        new = [item for item in drafted if isinstance(item, Submission)]
-        try:
-            stored = iter(await jobs.submit(self._link, self.config, tenant, version, new))
-        except LimnerError as error:
-            # Earlier chunks were accepted, and the caller must hear of them.
-            if not batch:
-                raise
-            stored = iter([error] * len(new))
-        outcomes = [next(stored) if isinstance(item, Submission) else item for item in drafted]
-        return [await self._signed(item) if isinstance(item, Job) and item.result else item for item in outcomes]
+        self, tenant: str, version: str, drafted: Sequence[Drafted], outcomes: list[Job | LimnerError]
+    ) -> None:
+        """Adds to `outcomes` chunk by chunk. Redis works on the next chunk while this one's jobs are built."""
+
+        def send(start: int) -> "tuple[list[Submission], asyncio.Future[Any]]":
+            new = [item for item in drafted[start : start + _CHUNK] if isinstance(item, Submission)]
+            return new, jobs.send(self._link, self.config, tenant, version, new)
+
+        ahead = send(0)
+        for start in range(0, len(drafted), _CHUNK):
+            new, reply = ahead
+            try:
+                replies = await reply
+            except LimnerError as error:
+                # Earlier chunks were accepted, and the caller must hear of them.
+                outcomes += [error if isinstance(item, Submission) else item for item in drafted[start:]]
+                return
+            if replies is not None and start + _CHUNK < len(drafted):
+                ahead = send(start + _CHUNK)
+                await asyncio.sleep(0)  # Lets the link write it.
+            stored = iter(await jobs.outcomes(self._link, new, replies))
+            for item in drafted[start : start + _CHUNK]:
+                outcome = next(stored) if isinstance(item, Submission) else item
+                outcomes.append(await self._signed(outcome) if isinstance(outcome, Job) and outcome.result else outcome)
 
     async def _signed(self, job: Job) -> Job:
         if not (job.result and job.result.images):

@@ -104,13 +104,13 @@ class ToolSettings(Input):
     models: tuple[str, ...] = ()
     enabled: bool = True
     prompt_hint: str = Field(default="", max_length=2000)
-    defaults: dict[str, Any] = {}
+    defaults: dict[str, Any] = Field(default_factory=dict)
     limits: ToolLimits = Field(default_factory=ToolLimits)
 
 
 class TenantConfig(Input):
-    daily_budget: Budget = {}
-    monthly_budget: Budget = {}
+    daily_budget: Budget = Field(default_factory=dict)
+    monthly_budget: Budget = Field(default_factory=dict)
     models: tuple[str, ...] | None = None
     permalinks: bool = True
 
@@ -144,10 +144,10 @@ class RetentionConfig(Input):
 class Config(Input):
     redis: RedisConfig = Field(default_factory=RedisConfig)
     storage: StorageConfig
-    providers: dict[PoolName, ProviderConfig] = {}
-    models: dict[Name, ModelConfig] = {}
-    tools: dict[str, ToolSettings] = {}
-    tenants: dict[Name, TenantConfig] = {}
+    providers: dict[PoolName, ProviderConfig] = Field(default_factory=dict)
+    models: dict[Name, ModelConfig] = Field(default_factory=dict)
+    tools: dict[str, ToolSettings] = Field(default_factory=dict)
+    tenants: dict[Name, TenantConfig] = Field(default_factory=dict)
     network: NetworkConfig = Field(default_factory=NetworkConfig)
     queue: QueueConfig = Field(default_factory=QueueConfig)
     gateway: GatewayConfig = Field(default_factory=GatewayConfig)
@@ -181,12 +181,16 @@ class Config(Input):
         """Values for the variables that the file names, tried before the environment. `limner dev` fills it."""
         return {}
 
+    @cached_property
+    def _any_tenant(self) -> TenantConfig:
+        return TenantConfig()
+
     @property
     def pools(self) -> list[str]:
         return [*self.providers, LOCAL_POOL, CALLBACK_POOL]
 
     def tenant(self, name: str) -> TenantConfig:
-        return self.tenants.get(name) or TenantConfig()
+        return self.tenants.get(name) or self._any_tenant
 
     def secret(self, variable: str | None) -> str | None:
         """Stripped, since secrets mounted from files often end in a newline."""

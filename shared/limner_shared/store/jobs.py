@@ -4,9 +4,8 @@ import asyncio
 import hashlib
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Literal
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import orjson
@@ -17,7 +16,7 @@ from limner_shared.jobs import FINAL, Job, Result
 from limner_shared.store.link import Argument, Link, fields_of
 from limner_shared.store.records import Route, Spec
 from limner_shared.store.views import present
-from limner_shared.values import to_json
+from limner_shared.values import new_id, to_json
 
 Shelf = Literal["open", "succeeded", "failed", "cancelled"]
 SHELVES: tuple[Shelf, ...] = ("open", *FINAL)
@@ -27,66 +26,78 @@ class SettingsChanged(Exception):
     """The jobs were planned under tool settings that no longer hold. None of them was accepted."""
 
 
-@dataclass(slots=True)
-class Submission:
-    """A job ready to be stored. With a `result` it is born finished."""
+class Submission(NamedTuple):
+    """A job as lua/submit.lua takes it. Only bytes, so that a large batch costs the garbage collector little."""
 
-    id: str
-    tool: str
-    priority: int
-    deadline_ms: int
-    spec: Spec
-    metadata: dict[str, Any]
-    routes: Sequence[Route] = ()
-    idempotency_key: str | None = None
-    fingerprint: str | None = None
-    callback_url: str | None = None
-    result: Result | None = None
+    state: bytes
+    spec: bytes
+    envelope: bytes
+    echo: bytes
+    callback: bytes
+    result: bytes
+
+
+def submission(
+    tenant: str,
+    tool: str,
+    spec: Spec,
+    *,
+    priority: int,
+    deadline_ms: int,
+    metadata: dict[str, Any],
+    routes: Sequence[Route],
+    idempotency_key: str | None,
+    fingerprint: str | None,
+    callback_url: str | None,
+    result: Result | None,
+) -> Submission:
+    """With a `result` the job is born finished. Lua puts its event together from `envelope` and `echo`."""
+    state = {"id": new_id("job"), "tool": tool, "priority": priority, "deadline_ms": deadline_ms, "routes": routes}
+    if idempotency_key:
+        state["key"], state["fingerprint"] = _key(tenant, idempotency_key), fingerprint
+    if callback_url:
+        state["receiver"] = _receiver(tenant, callback_url)
+    return Submission(
+        orjson.dumps(state),
+        to_json(spec),
+        f'"traceparent":"{spec.traceparent}","tenant":"{tenant}"'.encode(),
+        orjson.dumps({"owner": spec.owner, "trace_id": spec.trace_id, "metadata": metadata})[1:-1],
+        (callback_url or "").encode(),
+        to_json(result) if result else b"",
+    )
 
 
 def missing(job_id: str) -> LimnerError:
     return LimnerError("not_found", f"there is no job {job_id[:80]!r}; finished jobs are kept for a limited time")
 
 
-async def submit(
+def send(
     link: Link, config: Config, tenant: str, settings_version: str, submissions: Sequence[Submission]
-) -> list[Job | LimnerError]:
-    """One round trip, unless some of the jobs turn out to exist already."""
-    states, texts = [], [_fixed_parts(tenant, submission) for submission in submissions]
-    for submission in submissions:
-        state: dict[str, Any] = {
-            "id": submission.id,
-            "tool": submission.tool,
-            "priority": submission.priority,
-            "deadline_ms": submission.deadline_ms,
-            "routes": submission.routes,
-        }
-        if submission.idempotency_key:
-            state["key"], state["fingerprint"] = _key(tenant, submission.idempotency_key), submission.fingerprint
-        if submission.callback_url:
-            state["receiver"] = _receiver(tenant, submission.callback_url)
-        states.append(state)
+) -> "asyncio.Future[Any]":
+    """Sends at once; `outcomes` reads the reply."""
     options = {
         "tenant": tenant,
         "settings": settings_version,
         "max_jobs": config.queue.max_jobs,
         "keep_ms": int(config.retention.jobs_days * 86_400_000),
-        "jobs": states,
     }
-    replies = await link.start("submit", options, *[text for parts in texts for text in parts])
+    return link.start("submit", options, *chain.from_iterable(submissions))
+
+
+async def outcomes(link: Link, submissions: Sequence[Submission], replies: list[Any] | None) -> list[Job | LimnerError]:
     if replies is None:
         raise SettingsChanged
     known = [body.decode() for kind, body in replies if kind == b"same"]
-    earlier = dict(zip(known, await get_many(link, known), strict=True))
-    outcomes: list[Job | LimnerError] = []
-    for (kind, body), (spec, _, echo, _, result) in zip(replies, texts, strict=True):
+    earlier = dict(zip(known, await get_many(link, known), strict=True)) if known else {}
+    found: list[Job | LimnerError] = []
+    for (kind, body), sent in zip(replies, submissions, strict=True):
         if kind == b"new":
-            outcomes.append(present(body, {b"spec": spec, b"echo": echo} | ({b"result": result} if result else {})))
+            found.append(present(body, {b"spec": sent.spec, b"echo": sent.echo, b"result": sent.result}))
         elif kind == b"same":
-            outcomes.append(earlier[body.decode()] or missing(body.decode()))
+            found.append(earlier[body.decode()] or missing(body.decode()))
         else:
-            outcomes.append(LimnerError(**orjson.loads(body)))
-    return outcomes
+            found.append(LimnerError(**orjson.loads(body)))
+    return found
 
 
 async def find_by_key(link: Link, tenant: str, idempotency_key: str, fingerprint: str) -> Job | None:
@@ -145,15 +156,6 @@ async def newest_ids(
         )
     )
     return [job_id.decode() for job_id in islice(heapq.merge(*pages, reverse=True), limit)]
-
-
-def _fixed_parts(tenant: str, submission: Submission) -> tuple[bytes, bytes, bytes, bytes, bytes]:
-    """The event is put together in Lua, from the JSON fragments `envelope` and `echo`."""
-    spec = submission.spec
-    envelope = f'"traceparent":"{spec.traceparent}","tenant":"{tenant}"'.encode()
-    echo = orjson.dumps({"owner": spec.owner, "trace_id": spec.trace_id, "metadata": submission.metadata})[1:-1]
-    result = to_json(submission.result) if submission.result else b""
-    return to_json(spec), envelope, echo, (submission.callback_url or "").encode(), result
 
 
 def _key(tenant: str, idempotency_key: str) -> str:

@@ -1,12 +1,13 @@
 """Turns a stored job into the `Job` that callers see."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import orjson
 
 from limner_shared.jobs import PRIORITIES, Job
-from limner_shared.money import from_nanos
+from limner_shared.money import Cost, from_nanos
 from limner_shared.store.records import Row, State
 from limner_shared.values import moment
 
@@ -26,7 +27,7 @@ def present(view_json: bytes, fields: Mapping[bytes, bytes]) -> Job:
         "tenant": state["tenant"],
         "priority": PRIORITIES[state["priority"]],
         "pinned_model": spec.get("pinned_model"),
-        "cost": view["cost"],
+        "cost": view.get("cost") or _nothing(),
         "attempts": [_attempt(row, fields.get(b"row:%d" % row["number"], b"{}")) for row in state["rows"]],
         "progress": state.get("progress"),
         "throttles": state.get("throttles", 0),
@@ -49,12 +50,17 @@ def present(view_json: bytes, fields: Mapping[bytes, bytes]) -> Job:
     if b"adjustments" in fields:
         job["adjustments"] += orjson.loads(fields[b"adjustments"])
     for name in (b"result", b"error"):
-        if name in fields:
+        if fields.get(name):
             job[name.decode()] = orjson.loads(fields[name])
     if waiting := view.get("waiting"):
-        job["waiting_reason"] = _waiting_reason(state, job["provider"], waiting, view["now"])
+        job["waiting_reason"] = _waiting_reason(state, job["provider"], waiting)
         job["held_for"] = waiting["hold"]["code"] if waiting.get("stuck") else None
     return Job.model_validate(job)
+
+
+@cache
+def _nothing() -> Cost:
+    return Cost()
 
 
 def _attempt(row: Row, detail: bytes) -> dict[str, Any]:
@@ -75,14 +81,14 @@ def _attempt(row: Row, detail: bytes) -> dict[str, Any]:
     }
 
 
-def _waiting_reason(state: State, pool: str, waiting: dict[str, Any], now: int) -> str:
+def _waiting_reason(state: State, pool: str, waiting: dict[str, Any]) -> str:
     if hold := waiting.get("hold"):
         return f"pool {pool} is held ({hold['code']}): {hold['message']}"
     if waiting.get("paused"):
         return f"pool {pool} is paused by an operator"
     if not waiting["workers"]:
         return f"waiting for a worker: none serves pool {pool} (start one with `limner worker`)"
-    if (due_ms := state.get("ready_at", now) - now) > 0:
+    if due_ms := waiting.get("due_ms"):
         return f"trying again in {due_ms / 1000:.1f} s after {state.get('note', 'a failure')}"
     if waiting.get("throttled"):
         return f"waiting for quota on pool {pool}"

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from limner.cli.outputs import write_file
 from limner.cli.prices import Total, added
 from limner.cli.terminal import one_line, write_csv
@@ -36,8 +38,8 @@ class RowResult(Value):
     request: str
     status: Literal["succeeded", "failed", "unfinished"]
     job_id: str | None = None
-    files: list[Path] = []
-    urls: list[str] = []
+    files: list[Path] = Field(default_factory=list)
+    urls: list[str] = Field(default_factory=list)
     text: str | None = None
     cost: Cost | None = None
     error: Failure | None = None

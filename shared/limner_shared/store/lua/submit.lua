@@ -1,5 +1,5 @@
 --uses: clock record limits budget lanes ending view
--- Accepts jobs of one tenant. ARGV[2..]: spec, envelope, echo, callback and result (or '') for each of args.jobs.
+-- Accepts jobs of one tenant. ARGV[2..]: state, spec, envelope, echo, callback and result (or '') for each.
 -- Answers false if the tool settings have changed since they were planned, else for each {'new', view},
 -- {'same', id} or {'refused', error}.
 if (call('HGET', 'limner:settings', 'version') or '0') ~= args.settings then return false end
@@ -19,7 +19,8 @@ local function missing_key(job)
   return first
 end
 
-local function submit(job, spec, envelope, echo, callback, result)
+local function submit(state, spec, envelope, echo, callback, result)
+  local job = cjson.decode(state)
   local fingerprint = job.fingerprint
   job.tenant, job.keep_ms, job.fingerprint = args.tenant, args.keep_ms, nil
   local known = job.key and call('GET', job.key)
@@ -45,17 +46,17 @@ local function submit(job, spec, envelope, echo, callback, result)
     place(job)
   end
   if job.key then call('SET', job.key, job.id .. ' ' .. fingerprint) end
-  save(job, 'spec', spec, 'envelope', envelope, 'echo', echo)
+  state = save(job, 'spec', spec, 'envelope', envelope, 'echo', echo)
   if callback ~= '' then call('HSET', job_key(job.id), 'callback', callback) end
   if result ~= '' then
     finish(job, 'succeeded', nil, result)
-    save(job)
+    state = save(job)
   end
-  return { 'new', view(job) }
+  return { 'new', view(job, state) }
 end
 
 local replies = {}
-for index, job in ipairs(args.jobs) do
-  replies[index] = submit(job, unpack(ARGV, index * 5 - 3, index * 5 + 1))
+for first = 2, #ARGV, 6 do
+  replies[#replies + 1] = submit(unpack(ARGV, first, first + 5))
 end
 return replies

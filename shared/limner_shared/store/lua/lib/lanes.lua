@@ -84,9 +84,11 @@ local function place(job, delay_ms)
   if not job.finished then job.status = remote and 'running' or 'queued' end
   if not remote and job.ready_at <= now and job.losses < SUSPECT_LOSSES and not has_work_in_hand(job) then
     job.place = 'lane'
-    call('ZADD', lane_key(pool, job.priority, route.model, job.tenant), job.created, job.id)
+    local lane = lane_key(pool, job.priority, route.model, job.tenant)
+    local opens_lane = call('EXISTS', lane) == 0
+    call('ZADD', lane, whole(job.created), job.id)
     -- A tenant that arrives goes just ahead of the one served last.
-    if call('ZADD', turns_key(pool, job.priority, route.model), 'NX', (limit_of(pool).turn or 0) - 0.5, job.tenant) == 1
+    if opens_lane and call('ZADD', turns_key(pool, job.priority, route.model), (limit_of(pool).turn or 0) - 0.5, job.tenant) == 1
         and call('SADD', pool_key('ready', pool), job.priority .. ':' .. route.model) == 1 then
       wake(pool)
     end
@@ -108,6 +110,6 @@ local function admit(job)
 end
 
 local function enrol(job)
-  call('ZADD', index_key(job, 'open'), 0, job.id)
-  call('ZADD', 'limner:timers', job.deadline, job.id)
+  call('ZADD', index_key(job, 'open'), '0', job.id)
+  call('ZADD', 'limner:timers', whole(job.deadline), job.id)
 end

@@ -4,11 +4,14 @@ local function job_key(id) return 'limner:job:' .. id end
 
 local function load(id)
   local state = call('HGET', job_key(id), 'state')
-  return state and cjson.decode(state)
+  return state and cjson.decode(state), state
 end
 
+-- Answers the state as JSON.
 local function save(job, ...)
-  call('HSET', job_key(job.id), 'state', cjson.encode(job), ...)
+  local state = cjson.encode(job)
+  call('HSET', job_key(job.id), 'state', state, ...)
+  return state
 end
 
 local function route_of(job) return job.routes[job.route] end
