@@ -9,7 +9,6 @@ import base64
 import io
 import os
 import re
-import socket
 import statistics
 import sys
 import time
@@ -21,10 +20,7 @@ from PIL import Image
 
 from bench.rig import Rig, cpu_s, drawings, memory_mb
 from limner import AsyncClient
-from limner.dev.services import LOOPBACK, Service, free_port
-from limner.keys import create_key
-from limner_shared.config import load_config
-from limner_shared.store.link import Link
+from limner.dev.services import LOOPBACK, Service
 
 CONNECTIONS = 64
 WOKEN_SINGLY = 100
@@ -126,9 +122,6 @@ async def large_body(side: int) -> str:
 
 
 async def measure(rig: Rig, gateway: Service, seconds: float, count: int) -> None:
-    link = Link(load_config())
-    Connection.key = await create_key(link, "default")
-    await link.close()
     await submits(gateway, 0.5)
     print(await submits(gateway, seconds))
     async with AsyncClient() as client:
@@ -137,15 +130,10 @@ async def measure(rig: Rig, gateway: Service, seconds: float, count: int) -> Non
         print(await large_body(side))
 
 
-def listens(port: int) -> bool:
-    with socket.create_connection((LOOPBACK, port)):
-        return True
-
-
 def main(seconds: float = 5, count: float = 5000) -> None:
     with Rig() as rig:
-        port = Connection.port = free_port()
-        gateway = rig.spawn("limner", "serve", "--port", str(port), ready=lambda: listens(port))
+        gateway, url, Connection.key = rig.gateway()
+        Connection.port = int(url.rpartition(":")[2])
         uvloop.run(measure(rig, gateway, seconds, int(count)))
 
 

@@ -63,6 +63,9 @@ class Provider:
     async def image(self, _: web.Request) -> web.Response:
         return web.Response(body=self.jpeg, content_type="image/jpeg")
 
+    async def hook(self, _: web.Request) -> web.Response:
+        return web.Response()
+
     async def report(self, _: web.Request) -> web.Response:
         return web.json_response(self.counts)
 
@@ -71,6 +74,7 @@ def serve(port: int, behaviour: dict[str, Any]) -> None:
     provider, app = Provider(**behaviour), web.Application()
     app.router.add_post("/images/generations", provider.draw)
     app.router.add_get("/image", provider.image)
+    app.router.add_post("/hook", provider.hook)
     app.router.add_get("/counts", provider.report)
     web.run_app(app, host="127.0.0.1", port=port, backlog=8192, access_log=None, loop=uvloop.new_event_loop())
 

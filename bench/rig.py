@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +18,7 @@ import tomli_w
 
 from limner.dev.services import MinioServer, RedisServer, Service, free_port
 from limner_shared.open_files import allow_many_connections
+from limner_workers.simulator import Simulator
 
 BUCKET = "bench"
 
@@ -69,6 +71,31 @@ class Rig(ExitStack):
         worker = self.spawn("limner", "worker", "--concurrency", str(concurrency))
         wait_until(lambda: "worker_ready" in worker.log_tail())
         return worker
+
+    def gateway(self) -> tuple[Service, str, str]:
+        """The process, its URL and an admin key."""
+        url = f"http://127.0.0.1:{(port := free_port())}"
+        gateway = self.spawn(
+            "limner", "serve", f"--port={port}", ready=lambda: bool(urllib.request.urlopen(f"{url}/healthz"))
+        )
+        key = subprocess.check_output(
+            [sys.executable, "-m", "limner", "keys", "create", "--tenant=default", "--admin"],
+            text=True,
+            stderr=subprocess.DEVNULL,
+        )
+        return gateway, url, key.strip()
+
+    def simulate(self, simulator: Simulator, tools: dict[str, tuple[str, str]]) -> None:
+        """Uses the full simulator instead. `tools` gives each tool's vendor and model id."""
+        os.environ["SIMULATOR_KEY"] = simulator.key
+        self.configure(
+            providers={
+                kind: {"kind": kind, "base_url": simulator.base_url(kind), "api_key_env": "SIMULATOR_KEY"}
+                for kind, _ in tools.values()
+            },
+            models={tool: {"provider": kind, "id": model} for tool, (kind, model) in tools.items()},
+            tools={tool: {"models": [tool]} for tool in tools},
+        )
 
     def counts(self) -> dict[str, int]:
         with urllib.request.urlopen(f"{self.provider_url}/counts") as reply:

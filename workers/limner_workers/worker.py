@@ -58,9 +58,8 @@ def work_until_signalled(config: Config, pools: Collection[str], concurrency: in
     with working(config, pools, concurrency, alive_file=alive_file):
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)
-        # What exists now lives as long as the process, and jobs leave few cycles behind.
+        # What exists now lives as long as the process, so collections need not walk it again.
         gc.freeze()
-        gc.set_threshold(20_000)
         # A signal may land on another thread, and Python handles it only when this one next runs.
         while not signalled.wait(0.2):
             pass

@@ -1,5 +1,7 @@
 """The `limner` command."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -30,7 +32,8 @@ COMMANDS = (
 )
 
 
-def build() -> typer.Typer:
+def build(asked: str = "") -> typer.Typer:
+    """With only the command `asked`, if that is one."""
     app = typer.Typer(
         help="Limner draws and reads images for agents. Start with `limner dev --simulate`.",
         no_args_is_help=True,
@@ -39,7 +42,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     app.callback()(_options)
-    for name in COMMANDS:
+    for name in [asked] if asked in COMMANDS else COMMANDS:
         module = import_module(f"{__name__}.{name}")
         if group := getattr(module, "app", None):
             app.add_typer(group, name=name)
@@ -49,12 +52,16 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # Imports make many objects and little garbage: walking them, then and at exit, is a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    asked = "".join(sys.argv[1:2])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # A program that pipes `limner call` reads one JSON object, even if it mistyped an option.
-    parsed_by_a_program = sys.argv[1:2] == ["call"] and not sys.stdout.isatty()
+    parsed_by_a_program = asked == "call" and not sys.stdout.isatty()
     try:
-        sys.exit(build()(prog_name="limner", standalone_mode=not parsed_by_a_program))
+        sys.exit(build(asked)(prog_name="limner", standalone_mode=not parsed_by_a_program))
     except LimnerError as error:
         sys.exit(f"limner: {printable(str(error))}")
     except typer.TyperException as error:

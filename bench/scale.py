@@ -1,0 +1,158 @@
+"""Limner at its edges: `python -m bench.scale [NAME...]` runs the functions below, by default all of them."""
+
+import asyncio
+import statistics
+import sys
+import time
+from collections.abc import Awaitable, Callable
+
+import limner
+from bench.rig import Rig, cpu_s, drawings, memory_mb, wait_until
+from limner.producer import Producer
+from limner_shared.backend import Backend
+from limner_shared.config import load_config
+from limner_shared.store.deliveries import claim
+from limner_shared.store.pools import pool_states
+from limner_workers.simulator import Simulator
+
+
+async def median_ms(work: Callable[[], Awaitable[object]], times: int = 50) -> str:
+    took = []
+    for _ in range(times):
+        started = time.perf_counter()
+        await work()
+        took.append(time.perf_counter() - started)
+    return f"{statistics.median(took) * 1000:.2f} ms"
+
+
+def depth() -> None:
+    """Claiming and reading, from a hundred queued jobs to a million."""
+
+    async def measure(rig: Rig) -> None:
+        backend = Backend(load_config())
+        producer, queued = Producer(backend), 0
+
+        async def claim_one() -> None:
+            token = str(time.monotonic_ns())
+            await claim(backend.link, "ark", {}, worker="w", token=token, count=1, lease_ms=3_600_000, suspect=False)
+
+        async with limner.AsyncClient() as client:
+            for size in (100, 10_000, 1_000_000):
+                while queued < size:
+                    queued += len(await client.submit_many(drawings(min(20_000, size - queued))))
+                print(
+                    f"{size} queued: claim {await median_ms(claim_one)},",
+                    f"a page of 50 jobs {await median_ms(lambda: producer.page(None))},",
+                    f"pool status {await median_ms(lambda: pool_states(backend.link, backend.config))},",
+                    f"Redis {rig.redis.info()['used_memory'] >> 20} MB",
+                )
+        await backend.close()
+
+    with Rig() as rig:
+        asyncio.run(measure(rig))
+
+
+def batch() -> None:
+    with Rig() as rig, limner.Client() as client:
+        client.submit_many(drawings(100))
+        for size in (1000, 10_000, 100_000):
+            jobs, started, redis_s = drawings(size), time.perf_counter(), cpu_s(rig.redis_server)
+            client.submit_many(jobs)
+            rate, redis_us = size / (time.perf_counter() - started), (cpu_s(rig.redis_server) - redis_s) / size * 1e6
+            print(f"submit_many of {size}: {rate:.0f} jobs a second, {redis_us:.0f} µs of Redis each")
+
+
+def fairness() -> None:
+    """Calls take 0.5 s on 32 slots."""
+    with Rig(latency_s=0.5) as rig, limner.Client(tenant="big") as big, limner.Client(tenant="small") as small:
+        big.submit_many(drawings(50_000), priority="interactive")
+        rig.worker()
+        wait_until(lambda: rig.finished() > 100)
+        job = small.run("text_to_image", {"prompt": "me too"}, priority="interactive")
+        time.sleep(1)  # For any that started before it to finish.
+        others = [
+            big.get(fields[b"job_id"].decode())
+            for _, fields in rig.redis.xrange("limner:events")
+            if fields[b"tenant"] == b"big"
+        ]
+        ahead = sum(job.created_at < other.started_at < job.started_at for other in others)
+        print(
+            f"behind 50,000: waited {(job.started_at - job.created_at).total_seconds():.3f} s; {ahead} jobs went first"
+        )
+
+
+def workers() -> None:
+    """Calls take 2 s, and each process has 16 slots."""
+    for count in (1, 2, 4, 8):
+        with Rig(latency_s=2) as rig, limner.Client() as client:
+            for _ in range(count):
+                rig.worker(16)
+            started = time.perf_counter()
+            jobs = len(client.submit_many(drawings(count * 16 * 10)))
+            wait_until(lambda rig=rig, jobs=jobs: rig.finished() == jobs)
+            print(f"{count} workers: {jobs / (time.perf_counter() - started):.1f} jobs a second")
+
+
+def large() -> None:
+    """500 inline results of about 10 MB, answered together."""
+    with Rig(latency_s=5, side=6200, inline=True) as rig, limner.Client() as client:
+        rig.configure({"rate": "5000/s"})
+        worker, peak_mb, started = rig.worker(500), 0.0, time.perf_counter()
+        jobs = client.submit_many(drawings(500))
+        while rig.finished() < len(jobs):
+            peak_mb = max(peak_mb, memory_mb(worker))
+            time.sleep(0.05)
+        done = [client.get(job.id) for job in jobs]
+        sizes = [job.result.images[0].bytes for job in done if job.result]
+        print(
+            f"{len(sizes)} results of {sizes[0] / 1e6:.1f} MB in {time.perf_counter() - started:.0f} s:",
+            f"peak {peak_mb:.0f} MB, {sum(len(job.attempts) for job in done)} attempts",
+        )
+
+
+def remote() -> None:
+    """2,000 jobs running at the simulated provider together, on one worker of 32 threads."""
+    for kind, model in (("replicate", "black-forest-labs/flux-schnell"), ("fal", "fal-ai/flux/schnell")):
+        with Rig() as rig, Simulator() as simulator:
+            rig.simulate(simulator, {"text_to_image": (kind, model)})
+            simulator.configure(image_side=64)
+            simulator.hold()
+            worker, client = rig.worker(32), rig.enter_context(limner.Client())
+            client.submit_many(drawings(2000))
+            wait_until(lambda simulator=simulator: simulator.books().submissions == 2000)
+            polls = simulator.books().polls
+            time.sleep(30)
+            polls_a_second, held_mb = (simulator.books().polls - polls) / 30, memory_mb(worker)
+            simulator.release()
+            wait_until(lambda rig=rig: rig.finished() == 2000)
+            books = simulator.books()
+            succeeded = sum(event.type == "job.succeeded" for event in client.events(timeout=0))
+            print(
+                f"{kind}: {succeeded} succeeded from {books.submissions} submissions;",
+                f"{polls_a_second:.1f} polls a second, {books.refused} throttled, worker {held_mb:.0f} MB",
+            )
+
+
+def footprint() -> None:
+    """Redis memory for a finished job with its event, and for its asset."""
+    with Rig() as rig, limner.Client() as client:
+        rig.worker()
+        client.run("text_to_image", {"prompt": "to warm up"})
+        before = rig.redis.info()["used_memory"]
+        prompt = (
+            "A watercolour of a small fishing harbour at dawn, with paper kites over the masts and soft light. " * 3
+        )
+        jobs = client.submit_many(
+            {"tool": "text_to_image", "params": {"prompt": f"{prompt}{n}"}} for n in range(10_000)
+        )
+        wait_until(lambda: rig.finished() > len(jobs) and not rig.redis.xlen("limner:journal"))
+        whole = rig.redis.info()["used_memory"] - before
+        rig.redis.delete("limner:events", "limner:timers", *rig.redis.keys("limner:job*"))
+        kept = rig.redis.info()["used_memory"] - before
+        print(f"{len(prompt)} characters: job and event {(whole - kept) // len(jobs)} B, asset {kept // len(jobs)} B")
+
+
+if __name__ == "__main__":
+    everything = {run.__name__: run for run in (batch, depth, fairness, workers, large, remote, footprint)}
+    for name in sys.argv[1:] or everything:
+        everything[name]()
