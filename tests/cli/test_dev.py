@@ -1,11 +1,6 @@
 import json
-import os
-import re
 import signal
 import socket
-import subprocess
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -17,39 +12,10 @@ from limner import Client, LimnerError
 from limner.dev.home import published
 from limner.dev.tables import dev_tables
 from limner_shared.config import load_config, parse_config
+from tests.dev_support import dev
 from tests.support import KITE, until
 
 STORAGE = {"storage": {"endpoint": "http://127.0.0.1:9"}}
-
-
-class Dev:
-    def __init__(self, process, log):
-        self.process, self.log = process, log
-
-    def __getitem__(self, label):
-        return re.search(rf"^{label}: +(\S+)", self.log.read_text(), re.M)[1]
-
-    def says(self, text):
-        until(lambda: text in self.log.read_text() or self.process.poll() is not None, 90)
-        assert text in self.log.read_text()
-
-    def children(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
-
-
-@contextmanager
-def dev(*options, **env):
-    log = Path("dev.log").absolute()
-    with log.open("w") as out:
-        command = [sys.executable, "-m", "limner", "dev", *options]
-        process = subprocess.Popen(command, stdout=out, stderr=out, env=os.environ | env)
-    try:
-        running = Dev(process, log)
-        running.says("Limner is ready")
-        yield running
-    finally:
-        process.terminate()
-        process.wait(60)
 
 
 def tables(own=None, simulator=None, **env):

@@ -1,0 +1,59 @@
+"""Limner works away from its checkout, with only the dependencies that it declares."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.dev_support import dev
+from tests.support import KITE
+
+ROOT = Path(__file__).parents[2]
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def built_wheel(bin):
+    run(bin / "pip", "wheel", "--no-deps", "--wheel-dir", "dist", ROOT)
+    (wheel,) = Path("dist").glob("*.whl")
+    return wheel
+
+
+def git_url(_bin):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this copy is not a git checkout")
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [built_wheel, git_url])
+def test_an_installed_copy_runs_a_job_and_serves_its_console(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("PYTHONPATH", "LIMNER_CONFIG", "LIMNER_URL"):
+        monkeypatch.delenv(name, raising=False)
+    bin = tmp_path / "venv/bin"
+    run(sys.executable, "-m", "venv", bin.parent)
+    run(bin / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source(bin))
+    assert Path(run(bin / "python", "-c", "import limner; print(limner.__file__)")).is_relative_to(tmp_path)
+
+    with dev("--simulate", python=bin / "python") as running:
+        report = json.loads(run(bin / "limner", "call", "text_to_image", "--params", json.dumps(KITE)))
+        # The price comes from the catalogue's data, and the job ran through the Lua scripts.
+        assert report["metadata"]["cost"]["billed"]
+        assert httpx.get(report["cdn_urls"][0]).content == Path(report["saved_files"][0]).read_bytes()
+
+        with httpx.Client(base_url=running["Gateway"], follow_redirects=True) as browser:
+            assert report["output"]["images"][0]["id"] in browser.get(running["Console"]).text
+            for file in (ROOT / "producer/limner/console/static").iterdir():
+                assert browser.get(f"/console/static/{file.name}").is_success
+            listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+            headers = {"authorization": f"Bearer {running['API key']}", "accept": "application/json, text/event-stream"}
+            assert "text_to_image" in browser.post("/mcp", json=listing, headers=headers).text
