@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import TestServer
+from aiohttp.test_utils import RawTestServer, TestServer
 
 from limner.dev.services import free_port
 from limner_shared.errors import LimnerError
@@ -156,6 +156,33 @@ async def test_a_name_is_judged_by_the_address_it_resolves_to(allowing, site, mo
     assert site.seen == []
     for entry in ("images.test", "*.test", "127.0.0.0/8"):
         assert await allowing(entry).fetch(url) == b"pixels"
+
+
+async def test_through_a_proxy_what_is_private_from_here_is_still_refused(monkeypatch):
+    resolve, seen = socket.getaddrinfo, []
+
+    def lookup(host, *rest):
+        if host == "only-the-proxy-knows.test":
+            raise socket.gaierror
+        return resolve("127.0.0.1", *rest)
+
+    async def relay(request):
+        seen.append(request.url.host)
+        if to := request.query.get("to"):
+            raise web.HTTPFound(to)
+        return web.Response(body=b"pixels")
+
+    async with RawTestServer(relay, host="127.0.0.1") as proxy:
+        monkeypatch.setattr(socket, "getaddrinfo", lookup)
+        guard = Guard(proxy=f"http://proxy.test:{proxy.port}")
+        far = "http://only-the-proxy-knows.test/"
+        assert await guard.fetch(far) == b"pixels"
+        for private in ("http://inside.test/", f"http://127.0.0.1:{proxy.port}/"):
+            for url in (private, f"{far}?to={private}"):
+                with pytest.raises(LimnerError, match="not a public address"):
+                    await guard.fetch(url)
+        await guard.close()
+    assert set(seen) == {"only-the-proxy-knows.test"}
 
 
 async def test_a_redirect_cannot_leave_the_allowed_hosts(allowing, site, other):

@@ -26,6 +26,7 @@ Address = IPv4Address | IPv6Address
 MAX_BYTES = 64 * 1024 * 1024
 MAX_REDIRECTS = 5
 MAX_URL_LENGTH = 16_384
+LOOKUP_TIMEOUT_S = 2
 
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _ENCODED = re.compile(r"[A-Za-z0-9\-._~:/?#\[\]@!$&'()*+,;=%|]+")
@@ -85,9 +86,13 @@ class _Allowed:
 
 
 class Guard:
-    """Use `fetch` and `post` from one event loop. Errors name the host, never a URL's path, query or credentials."""
+    """Use `fetch` and `post` from one event loop. Errors name the host, never a URL's path, query or credentials.
 
-    def __init__(self, allow_hosts: Sequence[str] = ()) -> None:
+    A `proxy` resolves names itself, which weakens the guard: give one only for URLs that come from a provider.
+    """
+
+    def __init__(self, allow_hosts: Sequence[str] = (), proxy: str | None = None) -> None:
+        self._proxy = proxy
         self._allowed = [_Allowed.parse(entry) for entry in allow_hosts]
         self._check_host = lru_cache(1024)(self._judge_host)
         self._session: aiohttp.ClientSession | None = None
@@ -106,6 +111,8 @@ class Guard:
         try:
             async with asyncio.timeout(timeout_s):
                 for _ in range(MAX_REDIRECTS + 1):
+                    if self._proxy:
+                        await self._look_up(target)
                     async with self._open().get(target, headers=headers, allow_redirects=False) as response:
                         if response.status not in _REDIRECTS or "Location" not in response.headers:
                             return await _read(response, max_bytes)
@@ -168,6 +175,17 @@ class Guard:
         if not any(self._permits(host, address, port) for address in addresses):
             raise _not_public(host, port)
 
+    async def _look_up(self, target: URL) -> None:
+        """Refuses a name that is private as seen from here. One that only the proxy can resolve passes."""
+        host, port = target.raw_host or "", target.port or 0
+        try:
+            async with asyncio.timeout(LOOKUP_TIMEOUT_S):
+                found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except OSError:
+            return
+        if not all(self._permits(host, ip_address(address[0]), port) for *_, address in found):
+            raise _not_public(host, port)
+
     def _permits(self, host: str, address: Address, port: int) -> bool:
         name = host.lower().removesuffix(".")
         return is_public(address) or any(
@@ -178,8 +196,11 @@ class Guard:
         if self._session is None:
             import aiohttp
 
+            # With a proxy the only connection is to it, and it may well be private.
+            resolver = None if self._proxy else _guarded_resolver(self._permits)
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, resolver=_guarded_resolver(self._permits)),
+                connector=aiohttp.TCPConnector(limit=0, resolver=resolver),
+                proxy=self._proxy,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": "limner", "Accept-Encoding": "identity"},
                 timeout=aiohttp.ClientTimeout(),

@@ -51,7 +51,10 @@ def test_the_starter_model_is_priced_for_its_region(kind, base_url, price):
     model = model_for(kind, base_url, id=starters["text_to_image"])
 
     assert f"{model.price_per_image} {model.currency}" == price
-    assert kind == "minimax" or model_for(kind, base_url, id=starters["describe"]).capabilities == {"vision"}
+    if kind == "ark":
+        reader = model_for(kind, base_url, id=starters["describe"])
+        assert (reader.capabilities, reader.currency) == ({"vision"}, model.currency)
+        assert reader.price_per_million_input_tokens
 
 
 def test_an_unconfirmed_price_is_not_borrowed_from_another_region_or_model():

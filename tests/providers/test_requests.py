@@ -1,8 +1,11 @@
 """What is particular to each vendor's requests and answers."""
 
+import asyncio
 import base64
 import io
 import json
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,6 +19,8 @@ from tests.providers.kit import (
     SERVERS,
     WORKFLOW,
     WORKFLOW_FIELDS,
+    Pictures,
+    content,
     draw,
     failure,
     finish,
@@ -156,7 +161,7 @@ async def test_a_schema_is_sent_in_the_form_that_the_server_takes(vendor, closed
     assert isinstance(json.loads(bought.text), dict)
     if vendor == "dashscope":
         assert body["response_format"] == {"type": "json_object"}
-        assert '"total"' in body["messages"][0]["content"][-1]["text"]
+        assert "json" in body["messages"][0]["content"][-1]["text"]
     else:
         assert body["response_format"]["json_schema"] == {"name": "answer", "strict": closed, "schema": schema}
 
@@ -181,12 +186,38 @@ async def test_reasoning_that_leaves_no_answer_names_the_fix(script, connect):
     assert "max_output_tokens" in error.message
 
 
-async def test_calls_go_through_the_configured_proxy(script, sim, connect):
-    script.then(200, {"data": [{"url": "https://files.example/a.png"}]})
-    await connect("ark", proxy=script.url).send(order(model_for("ark")))
+@pytest.mark.parametrize("thoughts", ["<think>Is it {1}?</think>", "\n<think>\n</think>\n\n"])
+async def test_thoughts_in_front_of_an_answer_are_left_out(thoughts, sim, connect):
+    sim.answer(thoughts + "A kite.")
+    assert (await connect("vllm").send(order(reader_for("vllm"), read()))).text.strip() == "A kite."
 
-    assert script.requests[0].raw_path.startswith(sim.url)
+
+async def test_calls_and_downloads_go_through_the_configured_proxy(script, sim, connect):
+    script.then(200, {"data": [{"url": f"{sim.url}/a.png"}]}).then(200, "pixels")
+    adapter = connect("ark", proxy=script.url)
+    bought = await adapter.send(order(model_for("ark")))
+
+    assert await content(adapter, bought.outputs[0]) == b"pixels"
+    assert [request.raw_path.startswith(sim.url) for request in script.requests] == [True, True]
+    assert "Authorization" not in script.requests[1].headers
     assert sim.requests == []
+
+
+async def test_slow_inputs_leave_comfyui_its_whole_timeout(script, connect, monkeypatch):
+    class Slow(Pictures):
+        async def image(self, source, model):
+            clock = time.monotonic
+            monkeypatch.setattr(time, "monotonic", lambda: clock() + 3600)
+            return await super().image(source, model)
+
+    adapter, limits = connect("comfyui", script.url), []
+    timeout = asyncio.timeout
+    monkeypatch.setattr(asyncio, "timeout", lambda limit: limits.append(limit) or timeout(limit))
+    script.then(200, {"name": "a.png"}).then(200, {"prompt_id": "p"})
+    model = model_for("comfyui", fields=WORKFLOW_FIELDS | {"reference": "out.filename_prefix"})
+    running = await adapter.send(replace(order(model, draw(model, references=(PHOTO,))), inputs=Slow()))
+
+    assert (running.request_id, list(filter(None, limits))) == ("p", [600, 600])
 
 
 @pytest.mark.parametrize(

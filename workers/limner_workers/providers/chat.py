@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import orjson
-
 from limner_shared.calls import Read, Usage
 from limner_workers.providers.base import Bought, Order, QuotaHint
 from limner_workers.providers.http import HttpAdapter, Reply
@@ -18,16 +16,14 @@ async def chat_body(order: Order, call: Read, *, limit: str = "max_tokens", sche
     """`limit` is the server's word for the most tokens to write; `schemas` says whether it takes `json_schema`."""
     body = {**order.model.default_extra, "model": order.model.id, limit: call.max_tokens}
     prompt = call.prompt
-    if (schema := call.json_schema) is not None:
-        # Both JSON modes make an object, so any other shape can only be asked for in words.
-        is_object = schema.get("type") == "object"
-        if is_object and schemas:
+    # Both JSON modes make an object. For any other shape, the prompt's own copy of the schema has to do.
+    if (schema := call.json_schema) and schema.get("type") == "object":
+        if schemas:
             named = {"name": "answer", "strict": _is_strict(schema), "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
         else:
-            prompt += f"\n\nAnswer with json only, valid under this schema: {orjson.dumps(schema).decode()}"
-            if is_object:
-                body["response_format"] = {"type": "json_object"}
+            body["response_format"] = {"type": "json_object"}
+            prompt += "\n\nAnswer in json."  # This mode refuses a prompt without the word.
     images = [{"type": "image_url", "image_url": {"url": url}} for url in await data_urls(order, call.images)]
     body["messages"] = [{"role": "user", "content": [*images, {"type": "text", "text": prompt}]}]
     return body
@@ -45,6 +41,9 @@ def chat_answer(adapter: HttpAdapter, reply: Reply, hint: QuotaHint | None = Non
     text = message.get("content") or ""
     if isinstance(text, list):
         text = "".join(part.get("text") or "" for part in text)
+    # A server with no reasoning parser leaves the model's thoughts in front of its answer.
+    if text.lstrip().startswith("<think>"):
+        text = text.partition("</think>")[2]
     if message.get("refusal") or ending == "content_filter":
         verdict, reason = Verdict("content_safety", "bought"), message.get("refusal") or "the answer was filtered"
     elif text.strip():

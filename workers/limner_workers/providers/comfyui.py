@@ -45,7 +45,6 @@ class ComfyUI(RemoteAdapter):
             if value is not None:
                 fill(graph, dict.fromkeys(targets(model.fields, name), value))
 
-        deadline = time.monotonic() + self.provider.timeout_s
         for name, images in (await image_parts(order)).items():
             slots = targets(model.fields, name)
             # An input left alone would use whichever file the workflow was saved with.
@@ -53,15 +52,14 @@ class ComfyUI(RemoteAdapter):
                 reason = f"{model.name}'s workflow takes {len(slots)} {name} image(s), and {len(images)} were given"
                 raise self.error(Verdict("invalid_params", "not_sent"), reason)
             for slot, image in zip(slots, images, strict=True):
-                fill(graph, {slot: await self._upload(order, image, deadline)})
+                fill(graph, {slot: await self._upload(order, image)})
 
         def queued(reply: Reply) -> Running:
             rejected = self.safe(_node_errors(reply.json))
             used = seed if targets(model.fields, "seed") else None
             return self.submitted(reply.json["prompt_id"], seed=used, rejected=rejected)
 
-        url = f"{self.base_url}/prompt"
-        return await self.request("POST", url, order, queued, body={"prompt": graph}, timeout_s=_left(deadline))
+        return await self.request("POST", f"{self.base_url}/prompt", order, queued, body={"prompt": graph})
 
     async def look(self, order: Order, handle: Handle) -> Bought | Running:
         if not (entry := await self._history(order, handle)):
@@ -93,15 +91,14 @@ class ComfyUI(RemoteAdapter):
         )
         return self.error(INVALID if reply.status in (400, 413) else by_status(reply.status), reason, reply)
 
-    async def _upload(self, order: Order, image: InputImage, deadline: float) -> str:
+    async def _upload(self, order: Order, image: InputImage) -> str:
         """Named by content, so that a picture that is used again takes no more of the server's disk."""
         digest = await asyncio.to_thread(hashlib.sha256, image.data)
         name = f"limner-{digest.hexdigest()[:32]}.{extension(image.mime_type)}"
         form = aiohttp.FormData()
         form.add_field("image", io.BytesIO(image.data), filename=name, content_type=image.mime_type)
         try:
-            url = f"{self.base_url}/upload/image"
-            return await self.request("POST", url, order, _uploaded, body=form, timeout_s=_left(deadline))
+            return await self.request("POST", f"{self.base_url}/upload/image", order, _uploaded, body=form)
         except ProviderError as error:
             # Whatever became of the upload, the job itself has not left.
             error.outcome, error.possibly_billed = "not_sent", False
@@ -142,10 +139,6 @@ class ComfyUI(RemoteAdapter):
         outputs = tuple(Output(url=f"{self.base_url}/view?{query}", seed=handle["seed"]) for query in queries)
         missing = shortfall(drawing(order).n, len(outputs))
         return Bought(Usage(images=len(outputs)), outputs, shortfall=missing, request_id=handle["id"])
-
-
-def _left(deadline: float) -> float:
-    return max(round(deadline - time.monotonic(), 1), 0.1)
 
 
 def _uploaded(reply: Reply) -> str:

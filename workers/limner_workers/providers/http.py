@@ -79,7 +79,7 @@ class HttpAdapter(Adapter):
         self._credentials = self.credentials(key) if key else {}
         self._home = home = URL(self.base_url)
         self._key_fault = _key_fault(key, home) if key else None
-        self._guard = Guard([*allow_hosts, f"{home.host_subcomponent}:{home.port}"])
+        self._guard = Guard([*allow_hosts, f"{home.host_subcomponent}:{home.port}"], provider.proxy)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_S),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -128,7 +128,8 @@ class HttpAdapter(Adapter):
             ):
                 content = await self._receive(response)
         except _NEVER_CONNECTED as error:
-            reason = f"cannot connect to {self._home.host}: {describe_failure(error)}"
+            way = " through its proxy" if self.provider.proxy else ""
+            reason = f"cannot connect to {self._home.host}{way}: {describe_failure(error)}"
             raise self.error(Verdict("network", "not_sent", "account"), reason) from None
         except TimeoutError:
             raise self.error(Verdict("timeout", "unknown"), f"no whole answer within {timeout_s:g} s") from None

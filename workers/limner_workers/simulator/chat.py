@@ -133,16 +133,16 @@ def _observe(chat: ChatRequest, images: list[Reference]) -> str:
     seen = "; ".join(f"{image.width}x{image.height}, mostly {image.colour}" for image in images)
     summary = f"[simulated] {len(images)} image{'' if len(images) == 1 else 's'}{': ' if seen else ''}{seen}."
     wanted = chat.response_format
-    if wanted is None or wanted.type == "text":
+    quoted = None if wanted and wanted.json_schema else schema_in(chat.text())
+    if not quoted and (wanted is None or wanted.type == "text"):
         return f"{summary} You asked: {chat.text('user')[:300]}"
     facts: Json = {"": summary, "count": len(images)}
     if images:
         first = images[0]
         facts |= {"colour": first.colour, "color": first.colour, "width": first.width, "height": first.height}
-    if wanted.json_schema:
+    if wanted and wanted.json_schema:
         return orjson.dumps(instance_of(wanted.json_schema.definition, facts)).decode()
     try:
-        quoted = schema_in(chat.text())
         return orjson.dumps(instance_of(quoted, facts) if quoted else {"answer": summary}).decode()
     except Rejection:  # what a prompt quotes is only text to the vendor, so it cannot be invalid
         return orjson.dumps({"answer": summary}).decode()

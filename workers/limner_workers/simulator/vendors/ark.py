@@ -47,6 +47,7 @@ MODELS = {
     "doubao-seedream-4-5-251128": V4_5,
     "seedream-4-5-251128": V4_5,
     "doubao-seedream-5-0-260128": V5_LITE,
+    "seedream-5-0-260128": V5_LITE,
     "seedream-5-0-lite-260128": V5_LITE,
     **{
         f"{brand}-seedream-{version}": _compact(format)

@@ -18,7 +18,6 @@ from ..wire import Fields, json_response, parse
 VERSIONS = {
     "gpt-image-1.5": 1.5,
     "gpt-image-1-mini": 1.0,
-    "gpt-image-1": 1.0,
     "gpt-image-2": 2.0,
     **{f"gpt-image-{version}-{tier}": version for version in (2.5, 2.6) for tier in ("flare", "sunburst")},
 }
