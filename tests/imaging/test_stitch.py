@@ -53,13 +53,9 @@ def test_the_result_is_scaled_to_the_pixel_limit(monkeypatch):
 @pytest.mark.parametrize(
     ("images", "options", "cause"),
     [
-        ([], {}, "from 1 to 100"),
         ([*BLOCKS, b"text"], {}, "Image 4 is not an image"),
-        (BLOCKS, {"gap": -1}, "gap"),
         (BLOCKS * 33, {"gap": 1000}, "smaller gap"),
-        (BLOCKS, {"columns": 0}, "columns"),
         (BLOCKS, {"background": "plaid"}, "plaid"),
-        (BLOCKS, {"direction": "diagonal"}, "diagonal"),
     ],
 )
 def test_a_bad_request_names_its_cause(images, options, cause):

@@ -105,3 +105,15 @@ def test_a_cover_is_a_banner_made_from_title_summary_and_style():
     job = Planned("cover", {"title": "Tea", "summary": "How it grows", "style": "ink"}, MINIMAX)
     assert (job.size, job.calls[0].title, job.adjusted) == ((1280, 720), "Tea", {})
     assert job.calls[0].prompt.endswith("Tea\nHow it grows\nStyle: ink")
+
+
+def test_one_line_that_runs_on_does_not_join_the_whole_article():
+    article = read_article("桃花开了。\n孩子们来到河边，\n放起了风筝。\n天黑了。")
+    assert [part.text for part in article.paragraphs] == ["桃花开了。", "孩子们来到河边， 放起了风筝。", "天黑了。"]
+
+
+def test_html_on_one_line_has_its_paragraphs():
+    html = "<h1>Tea</h1><p>It grows on <b>hills</b>.</p><p>It is picked.</p>"
+    article = read_article(html)
+    assert article.title == "Tea"
+    assert article.paragraphs == [("It grows on hills.", html.index("<p>It is")), ("It is picked.", len(html))]

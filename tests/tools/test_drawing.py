@@ -137,3 +137,21 @@ def test_no_images_is_never_a_success():
 def test_a_result_of_another_size_is_an_adjustment():
     (change,) = draw(n=2).conclude(drawn("a", 64, 64), drawn("b", 64, 64)).adjustments
     assert (change.requested, change.used) == ("2048x2048", "64x64")
+
+
+def test_extra_is_laid_over_the_operators_key_by_key():
+    defaults = {"extra": {"quality": "low", "background": "opaque"}}
+    for extra in ({"background": "auto"}, '{"background": "auto"}'):
+        assert draw(GPT_IMAGE, defaults, extra=extra).calls[0].extra == {"quality": "low", "background": "auto"}
+    with pytest.raises(LimnerError, match="extra"):
+        draw(GPT_IMAGE, defaults, extra=[1])
+
+
+def test_a_preset_of_the_references_own_ratio_is_no_adjustment():
+    job = edit(model("replicate", "black-forest-labs/flux-kontext-pro"), reference_images=["huge"])
+    assert (job.calls[0].size.ratio, job.adjusted) == ("4:3", {})
+
+
+def test_a_mask_of_another_shape_is_refused():
+    with pytest.raises(LimnerError, match=r"mask_image is 8000x6000.*1600x900.*same shape"):
+        edit(GPT_IMAGE, mask_image="huge")

@@ -142,3 +142,29 @@ def test_a_schema_cannot_hang_the_worker(schema, monkeypatch):
 
     assert job.follow_up(answer) is None
     assert "simplify the schema" in job.conclude(answer).failure.message
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [({"total": "number"}, "not an example"), ({"name": "bill", "strict": True, "schema": TOTAL}, "wrapper")],
+)
+def test_a_schema_that_would_check_nothing_is_refused(schema, cause):
+    with pytest.raises(LimnerError, match=cause):
+        extract(schema)
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "fits"),
+    [
+        ({"multipleOf": 0.01}, "19.99", True),
+        ({"multipleOf": 0.01}, "19.995", False),
+        ({"type": "string", "nullable": True}, "null", True),
+        ({"type": "string", "nullable": True}, "1", False),
+        ({"type": "string"}, "null", False),
+        ({"type": "integer"}, "6222020200112345678", True),
+        ({"type": "integer"}, "40817810099910004312", False),
+    ],
+)
+def test_amounts_nulls_and_long_numbers_are_judged_as_they_were_written(schema, text, fits):
+    conclusion = extract({"items": schema}).conclude(Answer(text=f"[{text}]"))
+    assert (conclusion.result and conclusion.result.text) == (f"[{text}]" if fits else None)

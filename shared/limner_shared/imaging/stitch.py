@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Literal
 
 from PIL import Image, ImageColor
 
@@ -14,8 +14,6 @@ from limner_shared.imaging.source import Source
 Direction = Literal["horizontal", "vertical", "grid"]
 Size = tuple[int, int]
 
-MAX_IMAGES = 100
-MAX_GAP = 1000
 MAX_OUTPUT_PIXELS = 36_000_000
 MAX_OUTPUT_SIDE = 32_000
 MAX_PNG_PIXELS = 16_000_000  # Keeps even noise within the byte limit for inputs, so a result can be used again.
@@ -31,14 +29,6 @@ def stitch(
     columns: int | None = None,
 ) -> Prepared:
     """One image of them all, in order, none cropped, stretched or enlarged. They are decoded one at a time."""
-    if direction not in get_args(Direction):
-        raise invalid(f"direction is horizontal, vertical or grid, not {direction!r}.")
-    if not 1 <= len(images) <= MAX_IMAGES:
-        raise invalid(f"stitch takes from 1 to {MAX_IMAGES} images, not {len(images)}.")
-    if not 0 <= gap <= MAX_GAP:
-        raise invalid(f"gap is from 0 to {MAX_GAP} pixels, not {gap}.")
-    if columns is not None and columns < 1:
-        raise invalid(f"columns is at least 1, not {columns}.")
     colour = parse_colour(background)
     names = [f"Image {number}" for number in range(1, len(images) + 1)]
     sizes, lossless = [], False

@@ -2,9 +2,9 @@
 
 from limner_shared.imaging.header import Picture
 from limner_shared.imaging.rules import MAX_BYTES
-from limner_shared.imaging.source import MAX_PIXELS, Source
+from limner_shared.imaging.source import Source
 
-__all__ = ["MAX_BYTES", "MAX_PIXELS", "inspect"]
+__all__ = ["MAX_BYTES", "inspect"]
 
 
 def inspect(data: bytes, name: str) -> Picture:

@@ -1,5 +1,6 @@
 """Finds the JSON, tables and lists in what a model wrote."""
 
+import json
 import re
 from itertools import groupby
 from typing import Any
@@ -29,6 +30,7 @@ def json_in(text: str) -> Any:
             continue
         if nests_deeper_than(value, MAX_JSON_DEPTH):
             raise ValueError(f"the JSON is nested more than {MAX_JSON_DEPTH} levels deep")
+        json.loads(candidate, parse_int=_check_digits)
         return value
     raise ValueError(f"it is not complete, valid JSON ({reason})")
 
@@ -45,6 +47,12 @@ def tables_in(text: str) -> list[list[list[str]]]:
 
 def items_in(text: str) -> list[str]:
     return [item.strip() for item in _LIST_ITEM.findall(text)]
+
+
+def _check_digits(number: str) -> None:
+    """orjson rounds a longer integer, such as an account number, to a float."""
+    if not -(2**63) <= int(number) < 2**64:
+        raise ValueError(f"the number {number[:40]} has too many digits to keep exactly; it must be a string")
 
 
 def _cells(line: str) -> list[str]:

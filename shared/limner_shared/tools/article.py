@@ -1,13 +1,14 @@
-"""Splits an article, in plain text or Markdown, into the paragraphs that a picture could follow."""
+"""Splits an article, in plain text, Markdown or simple HTML, into the paragraphs that a picture could follow."""
 
 import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-_LINE = re.compile(r"([^\r\n\u2028\u2029]*)(?:\r\n|[\r\n\u2028\u2029]|\Z)")
+# An editor's HTML may have all its paragraphs on one line.
+_LINE = re.compile(r"(.*?(?:</p>|</h[1-6]>|(?=[\r\n\u2028\u2029])|\Z))(?:\r\n|[\r\n\u2028\u2029])?")
 _FRONT_MATTER = re.compile(r"\ufeff?(?:---[ \t]*\r?\n[\w-]+:.*?\n---[ \t]*(?=[\r\n]|\Z))?", re.DOTALL)
-_HEADING = re.compile(r"#{1,6}\s")
+_HEADING = re.compile(r"#{1,6}\s|<h[1-6][\s>]")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _LIST_ITEM = re.compile(r"[-*+•]\s|\d{1,3}[.)]\s")
 _LINK = re.compile(r"(!?)\[([^\[\]]*)\]\([^()]*\)")
@@ -74,13 +75,15 @@ def _blocks(text: str) -> tuple[list[str], list[list[Paragraph]]]:
 def _paragraphs(lines: list[Paragraph]) -> list[Paragraph]:
     """Each line is a paragraph, unless it is in a list or the lines were wrapped in mid-sentence."""
     texts = [plain(line.text) for line in lines]
-    wrapped = any(
+    runs_on = [
         before.endswith((",", "，", "、")) or (text[:1].islower() and not before.endswith(_SENTENCE_END))
         for before, text in pairwise(texts)
-    )
+    ]
+    # Wrapping seldom breaks a line at a sentence's end, so one stray comma does not make an article one paragraph.
+    wrapped = any(runs_on) and sum(text.endswith(_SENTENCE_END) for text in texts[:-1]) <= len(runs_on) / 2
     starts = [0] if lines else []
     if not wrapped:
-        starts += [index for index in range(1, len(lines)) if not _LIST_ITEM.match(lines[index].text)]
+        starts += [at for at, joined in enumerate(runs_on, 1) if not (joined or _LIST_ITEM.match(lines[at].text))]
     return [
         Paragraph(" ".join(filter(None, texts[start:stop])), lines[stop - 1].end)
         for start, stop in pairwise([*starts, len(lines)])

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
@@ -30,6 +31,11 @@ _MAX_NESTED_KEYWORDS = 200
 _UNSUPPORTED = {"unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"}
 # These apply a schema to the same value again, so a loop through them alone would never end.
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+_WRAPPED = "is a wrapper around a schema; send the schema inside it"
+_NO_KEYWORD = (
+    "has no keyword that an answer could be checked against; write a JSON Schema, not an example, "
+    'such as {"type": "object", "properties": {"total": {"type": "number"}}}'
+)
 
 Errors = Iterator[ValidationError]
 
@@ -48,6 +54,8 @@ class CallerSchema:
             raise ValueError(f"has {len(parts):,} objects and booleans, and the limit is {MAX_SUBSCHEMAS:,}")
         objects = [part for part in parts if isinstance(part, dict)]
         draft = _checked_draft(schema)
+        if not schema.keys() & draft.VALIDATORS.keys():
+            raise ValueError(_WRAPPED if schema.keys() & {"schema", "json_schema"} else _NO_KEYWORD)
         for node in objects:
             if unsupported := _UNSUPPORTED & node.keys():
                 raise ValueError(f"{min(unsupported)} is not supported; use additionalProperties, items or $ref")
@@ -163,6 +171,8 @@ def _limited(draft: Any) -> Any:
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
         "uniqueItems": _unique_items,
+        "multipleOf": _multiple_of,
+        "type": _or_null(draft.VALIDATORS["type"]),
     }
     extend: Any = validators.extend
     return extend(draft, {name: _timed(keyword) for name, keyword in keywords.items()})
@@ -210,6 +220,22 @@ def _additional_properties(validator: Any, inner: Any, value: Any, schema: Any) 
             yield ValidationError(f"the property {key!r} is not allowed")
         else:
             yield from validator.descend(value[key], inner, path=key)
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Errors:
+    """In decimals, since in floats 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value} is not a multiple of {step}")
+
+
+def _or_null(check_type: Callable[..., Errors]) -> Callable[..., Errors]:
+    """A model that reads OpenAPI's `nullable` in the schema answers null."""
+
+    def check(validator: Any, types: Any, value: Any, schema: Any) -> Errors:
+        if value is not None or schema.get("nullable") is not True:
+            yield from check_type(validator, types, value, schema)
+
+    return check
 
 
 def _unique_items(validator: Any, unique: bool, value: Any, schema: Any) -> Errors:

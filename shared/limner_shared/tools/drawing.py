@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field, StringConstraints
@@ -13,7 +14,7 @@ from limner_shared.config.schema import ToolSettings
 from limner_shared.jobs import Adjustment, Image, Result
 from limner_shared.tools.base import Conclusion, ModelTool
 from limner_shared.tools.checks import check_prompt, require
-from limner_shared.tools.fields import JsonObject, Line
+from limner_shared.tools.fields import JsonObject, Line, from_json_text
 from limner_shared.tools.results import failure_of, mention, shorten
 from limner_shared.tools.sizing import Wish, choose_size, label
 from limner_shared.values import Input
@@ -157,6 +158,9 @@ class DrawTool(ModelTool[D]):
 
     def with_defaults(self, raw: Mapping[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
         merged = {**defaults, **raw}
+        if "extra" in raw and "extra" in defaults:
+            with suppress(TypeError, ValueError):  # Validation names what is wrong with it.
+                merged["extra"] = from_json_text(defaults["extra"]) | from_json_text(raw["extra"])
         outranked: set[str] = set()
         if "aspect_ratio" in raw:
             outranked = {"width", "height"}

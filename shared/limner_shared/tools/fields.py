@@ -3,6 +3,7 @@
 import json
 from typing import Annotated, Any
 
+import orjson
 from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
 MAX_PROMPT_CHARS = 100_000
@@ -28,7 +29,7 @@ def nests_deeper_than(value: Any, depth: int) -> bool:
     return True
 
 
-def _from_json_text(value: Any) -> Any:
+def from_json_text(value: Any) -> Any:
     """Models often send an object as a string of JSON."""
     if not isinstance(value, str):
         return value
@@ -47,7 +48,8 @@ def _bounded(value: dict[str, Any]) -> Any:
         raise ValueError("must hold only JSON values") from None
     if len(encoded) > MAX_JSON_BYTES:
         raise ValueError(f"is {len(encoded):,} bytes of JSON, and the limit is {MAX_JSON_BYTES:,}")
-    return json.loads(encoded)
+    # Integers past 64 bits become floats here, since a request cannot carry them.
+    return orjson.loads(encoded)
 
 
 def _not_blank(text: str) -> str:
@@ -63,4 +65,4 @@ ImageReference = Annotated[str, StringConstraints(strip_whitespace=True, min_len
 Prompt = Annotated[str, StringConstraints(max_length=MAX_PROMPT_CHARS), NOT_BLANK]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000)]
 Passage = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000)]
-JsonObject = Annotated[dict[str, Any], BeforeValidator(_from_json_text), AfterValidator(_bounded)]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(from_json_text), AfterValidator(_bounded)]

@@ -5,9 +5,11 @@ from pydantic import Field
 from limner_shared.calls import Plan, Source
 from limner_shared.catalogue.facts import Capability, Model
 from limner_shared.config.schema import ToolSettings
+from limner_shared.errors import invalid
 from limner_shared.tools.checks import inputs, lacks, require
 from limner_shared.tools.drawing import DrawTool, Order, SizedParams
 from limner_shared.tools.fields import IMAGE_FORMS, MAX_IMAGES, ImageReference, Prompt
+from limner_shared.tools.sizing import same_shape
 
 
 class Params(SizedParams):
@@ -61,6 +63,8 @@ class ImageToImage(DrawTool[Params]):
         mask = _guide("mask", params.mask_image, model, sources)
         pose = _guide("pose", params.pose_image, model, sources)
         references = inputs("reference_images", params.reference_images, model, sources)
+        if mask:
+            _check_mask(mask, references[0])
         follow = (references[0].width, references[0].height) if _edits(model) else None
         order = Order(params, params.wish(follow), model, settings)
         if not _edits(model):
@@ -73,6 +77,18 @@ class ImageToImage(DrawTool[Params]):
 
 def _edits(model: Model) -> bool:
     return "edit" in model.capabilities
+
+
+def _check_mask(mask: Source, reference: Source) -> None:
+    """A mask is scaled to its picture. Stretched, it would mark another place."""
+    shape = reference.width / reference.height
+    if same_shape(mask.width / mask.height, shape):
+        return
+    sideways = same_shape(mask.height / mask.width, shape)
+    raise invalid(
+        f"mask_image is {mask.width}x{mask.height}, and the first reference is {reference.width}x{reference.height}; "
+        + ("draw the mask over the upright picture, as its EXIF turns it" if sideways else "give them the same shape")
+    )
 
 
 def _guide(capability: Capability, asset_id: str | None, model: Model, sources: Mapping[str, Source]) -> Source | None:

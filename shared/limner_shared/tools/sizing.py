@@ -35,6 +35,10 @@ def shape_of(ratio: str) -> float:
     return float(width) / float(height)
 
 
+def same_shape(one: float, other: float) -> bool:
+    return _apart(one, other) <= SAME_SHAPE
+
+
 @dataclass(slots=True, eq=False)
 class _Identity:
     """A cache key. Hashing a model's presets by value would take longer than the rest of a plan."""
@@ -55,7 +59,7 @@ def _choose(
     space = _Space(key.model, max_width, max_height)
     shape = _wished_shape(wish, space)
     width, height = wish.width, wish.height
-    outranked = bool(width and height and _apart(width / height, shape) > SAME_SHAPE)
+    outranked = bool(width and height and not same_shape(width / height, shape))
     unlimited = None
     if (width or height) and not outranked:
         size = space.nearest(
@@ -76,11 +80,8 @@ def _choose(
         adjustments.append(Adjustment(parameter="size", requested=label(unlimited), used=label(size), reason=reason))
     followed = f"{wish.follow[0]}:{wish.follow[1]}" if wish.follow and not (width and height) else None
     asked_ratio = wish.ratio or followed
-    if (
-        asked_ratio
-        and asked_ratio != size.ratio
-        and _apart(size.width / size.height, shape_of(asked_ratio)) > SAME_SHAPE
-    ):
+    drawn = shape_of(size.ratio) if size.ratio else size.width / size.height
+    if asked_ratio and not same_shape(drawn, shape_of(asked_ratio)):
         used, reason = size.ratio or label(size), f"the nearest shape that {key.model.name} draws"
         adjustments.append(Adjustment(parameter="aspect_ratio", requested=asked_ratio, used=used, reason=reason))
     return size, tuple(adjustments)
