@@ -30,11 +30,11 @@ def api_key(stack, tenant="default", admin=False):
     return with_link(stack, lambda link: create_key(link, tenant, admin=admin))
 
 
-def with_link(stack, work):
+def with_link(stack, work, *arguments):
     async def run():
         link = Link(stack.config)
         try:
-            return await work(link)
+            return await work(link, *arguments)
         finally:
             await link.close()
 

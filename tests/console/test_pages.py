@@ -10,9 +10,8 @@ import pytest
 from limner.console.pages import jobs, library, pools, settings, sign_in, tools
 from limner.console.sessions import one_time_link
 from limner.keys import revoke_key
-from limner_shared.store.link import Link
 from limner_shared.tools import TOOLS
-from tests.gateway_support import api_key
+from tests.gateway_support import api_key, with_link
 from tests.support import KITE, picture
 
 
@@ -39,17 +38,6 @@ def text_of(response):
 def link_to(response, rel):
     found = re.search(rf'<a (?=[^>]*rel="{rel}")[^>]*href="([^"]+)"', response.text)
     return found and html.unescape(found[1])
-
-
-def with_link(stack, action, *arguments):
-    async def work():
-        link = Link(stack.config)
-        try:
-            return await action(link, *arguments)
-        finally:
-            await link.close()
-
-    return stack.run(work())
 
 
 @pytest.fixture
@@ -253,3 +241,7 @@ def test_settings_store_only_what_differs_from_the_file(stack, signed_in):
         "models": ["image-01"],
     }
     assert "An operator turned it off" in admin.read("/console/tools/text_to_image")
+
+
+def test_a_link_with_stray_parameters_still_opens_the_tool(signed_in):
+    assert signed_in().get("/console/tools/text_to_image?path=x&names=y").status_code == 200

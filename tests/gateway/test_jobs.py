@@ -195,3 +195,22 @@ def test_a_5_mb_image_in_or_out_leaves_its_event_under_4_kb(stack, http):
     assert kept.json()["result"]["images"][0]["bytes"] == len(data) > 5_000_000
     assert len(kept.content) < 4000
     assert [len(json.dumps(event)) < 4000 for event in stack.events()] == [True, True]
+
+
+def test_headers_that_never_end_are_refused_before_any_key_is_checked(stack, url, http):
+    with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=10) as caller:
+        caller.sendall(b"GET /v1/tools HTTP/1.1\r\nx-filler: ")
+        with pytest.raises(ConnectionError):
+            for _ in range(512):
+                caller.sendall(b"a" * 65_536)
+
+    # Neither bodies nor a connection's earlier requests count towards the limit.
+    for _ in range(3):
+        drawing = {"tool": "text_to_image", "params": {"prompt": "风" * 100_000}}
+        assert "prompt" in http.post("/v1/jobs", json=drawing, headers={"x-filler": "a" * 60_000}).json()["detail"]
+
+
+def test_a_batchs_key_has_the_same_limit_as_a_jobs(http):
+    batch = {"jobs": [{"tool": "text_to_image", "params": KITE}]}
+    answer = http.post("/v1/batches", json=batch, headers={"idempotency-key": "k" * 257})
+    assert (answer.status_code, "256" in answer.json()["detail"]) == (422, True)

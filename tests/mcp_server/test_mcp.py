@@ -28,10 +28,10 @@ def over_stdio(stack, *arguments):
 
 
 @asynccontextmanager
-async def over_http(stack, url, tenant="default", **options):
+async def over_http(stack, url, tenant="default", query="", **options):
     async with (
         httpx2.AsyncClient(headers={"Authorization": f"Bearer {api_key(stack, tenant)}"}, timeout=60) as http,
-        Client(streamable_http_client(f"{url}/mcp", http_client=http), **options) as client,
+        Client(streamable_http_client(f"{url}/mcp{query}", http_client=http), **options) as client,
     ):
         yield client
 
@@ -206,3 +206,24 @@ def test_http_needs_a_key_and_refuses_other_sites_pages(stack, url):
     assert post().status_code == post(Authorization="Bearer lmn_wrong").status_code == 401
     assert post(Authorization=key, Origin="https://other.example").status_code == 403
     assert post(Authorization=key, Origin=url).status_code == 200
+
+
+async def test_a_huge_number_is_a_refusal_that_the_model_can_read(stack, url):
+    async with over_http(stack, url) as mcp:
+        assert code(await mcp.call_tool("text_to_image", KITE | {"seed": 10**30})) == "invalid_params"
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_a_host_that_names_the_owner_keeps_its_model_from_every_other(stack, url, transport):
+    client = stack.client()
+    anns, bobs = (client.upload(picture(), owner=owner) for owner in ("ann", "bob"))
+    job = client.submit("text_to_image", KITE, owner="bob")
+
+    session = over_stdio(stack, "--owner", "ann") if transport == "stdio" else over_http(stack, url, query="?owner=ann")
+    async with session as mcp:
+        assert not any("owner" in tool.input_schema["properties"] for tool in (await mcp.list_tools()).tools)
+        found = await mcp.call_tool("find_images", {})
+        assert [image["id"] for image in found.structured_content["images"]] == [anns.id]
+        assert code(await mcp.call_tool("show_image", {"id": bobs.id, "owner": "bob"})) == "invalid_params"
+        for tool in ("get_job", "cancel_job"):
+            assert code(await mcp.call_tool(tool, {"id": job.id})) == "not_found"

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 import sys
 import time
 import traceback
@@ -20,6 +21,7 @@ from limner.client.asynchronous import JobOptions
 from limner_shared.errors import Code, LimnerError, invalid
 from limner_shared.jobs import Estimate, Failure, Job, StillWaiting
 from limner_shared.tables import MAX_BYTES, read_text
+from limner_shared.values import new_id
 
 _METADATA = {"tool", "status", "provider", "model", "cost", "adjustments", "waiting_reason"}
 
@@ -85,18 +87,21 @@ class Call:
         """Every failure ends up in the report."""
         report = Report((self.options.get("trace_id") or "").strip() or _trace_id())
         self.options["trace_id"] = report.trace_id
+        # With a key, a call that was cut short can be collected, even over HTTP.
+        key = self.options["idempotency_key"] = self.options.get("idempotency_key") or new_id("call")
         try:
             params = _read_params(self.params)
             run_with_client(lambda client: self._call(client, params, report), self.tenant)
         except StillWaiting as error:
-            report.error = _unfinished(error.code, error.message, error.job)
+            report.error = _unfinished(error.code, error.message, error.job, key)
         except LimnerError as error:
-            report.error = error
+            only_unsaved = report.job and not report.job.error
+            report.error = _unfinished(error.code, error.message, report.job, key) if only_unsaved else error
         except KeyboardInterrupt:
-            report.error = _unfinished("cancelled", "interrupted", report.job)
+            report.error = _unfinished("cancelled", "interrupted", report.job, key)
         except Exception as error:
             traceback.print_exc()
-            report.error = _unfinished("unknown", f"unexpected {type(error).__name__}: see stderr", report.job)
+            report.error = _unfinished("unknown", f"unexpected {type(error).__name__}: see stderr", report.job, key)
         return report
 
     async def _call(self, client: AsyncClient, params: dict[str, Any], report: Report) -> None:
@@ -135,10 +140,11 @@ class Call:
         return job
 
 
-def _unfinished(code: Code, message: str, job: Job | None) -> LimnerError:
-    """Not retryable: calling again would buy a second job, unless it has an idempotency key."""
+def _unfinished(code: Code, message: str, job: Job | None, key: str) -> LimnerError:
+    """Not retryable: calling again without the key would buy a second job."""
     if job and not job.finished:
-        message += f". The job goes on: `limner jobs show {job.id}` follows it, and `limner jobs cancel` ends it"
+        message += f". {job.id} goes on"
+    message += f". To finish without paying twice, repeat the command with --idempotency-key {shlex.quote(key)}"
     return LimnerError(code, message, retryable=False, possibly_billed=job is not None)
 
 

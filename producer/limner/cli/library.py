@@ -11,6 +11,7 @@ from limner_shared.errors import invalid
 
 if TYPE_CHECKING:
     from limner_shared.assets import Asset
+    from limner_shared.backend import Backend
     from limner_shared.library import Library
 
 app = typer.Typer(help="Import, search and delete the library's images.", no_args_is_help=True)
@@ -108,12 +109,12 @@ def _run(work: Callable[["Library"], Awaitable[object]], tenant: str | None, own
     from limner_shared.assets import SHARED
     from limner_shared.validation import check_tenant
 
-    async def with_library(backend: Any) -> None:
+    async def with_library(backend: "Backend") -> None:
         if shared and (tenant or owner):
             raise invalid("a shared catalogue has no tenant or owner: leave out --tenant and --owner")
-        library = backend.library(SHARED if shared else check_tenant(tenant or "default"), owner)
-        # An operator holds the tenant's key.
-        library.all_owners = owner is None
+        library = backend.library(
+            SHARED if shared else check_tenant(tenant or "default"), owner, all_owners=owner is None
+        )
         print_json(await work(library))
 
     run_with_backend(with_library)

@@ -3,11 +3,12 @@ from typing import Annotated
 
 import typer
 
-from limner.cli.common import Tenant, run_with_producer
+from limner.cli.common import Owner, Tenant, run_with_producer
 
 
 def mcp(
     tenant: Tenant = "default",
+    owner: Owner = None,
     allow_folder: Annotated[
         Path | None, typer.Option(help="Let the model name image files in this folder. Otherwise no file is read.")
     ] = None,
@@ -17,4 +18,4 @@ def mcp(
     from limner_shared.logs import configure_logs
 
     configure_logs()
-    run_with_producer(lambda producer: serve_stdio(producer, tenant, allow_folder))
+    run_with_producer(lambda producer: serve_stdio(producer, tenant, owner, allow_folder))

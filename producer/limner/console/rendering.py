@@ -23,7 +23,7 @@ _SUBJECTS = ("prompt", "title", "question", "article", "query", "instructions")
 _LABELS = {"n": "Count", "max_n": "Highest count", "max_width": "Greatest width", "max_height": "Greatest height"}
 
 
-def url(path: str, *names: object, **query: object) -> str:
+def url(path: str, /, *names: object, **query: object) -> str:
     """`names` become further parts of the path. Empty values are left out of the query."""
     path = "/".join([path, *(quote(str(name), safe="") for name in names)])
     given = urlencode({name: value for name, value in query.items() if value})

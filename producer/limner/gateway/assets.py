@@ -120,10 +120,7 @@ async def list_assets(
 @router.get("/{id:path}/content", **_IMAGE)
 async def get_asset_content(request: Request, id: str, owner: Owner = None) -> Response:
     library = _library(request, owner)
-    asset = await library.get(id)
-    if asset.url:
-        return Response(await library.read(asset), headers=_INERT, media_type=asset.mime_type)
-    return await _stored(request, asset, _INERT)
+    return await original_of(request, library, await library.get(id), _INERT)
 
 
 @router.get("/{id:path}/thumbnail", **_IMAGE)
@@ -163,6 +160,12 @@ async def follow_permalink(request: Request, tenant: str, id: str, token: str) -
     backend = producer_of(request).backend
     asset = await open_permalink(backend.link, backend.config, tenant, id, token)
     return await _stored(request, asset, _INERT | _EMBEDDABLE)
+
+
+async def original_of(request: Request, library: Library, asset: Asset, headers: dict[str, str]) -> Response:
+    if asset.url:
+        return Response(await library.read(asset), headers=headers, media_type=asset.mime_type)
+    return await _stored(request, asset, headers)
 
 
 def _library(request: Request, owner: str | None) -> Library:

@@ -33,6 +33,7 @@ class Body:
         self._request = request
         self._room: Room = request.app.state.room
         self._size = 0
+        self._containers = 0
 
     def __enter__(self) -> Self:
         return self
@@ -45,25 +46,32 @@ class Body:
         return self._request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
     async def read(self) -> bytes:
-        return b"".join([chunk async for chunk in self._chunks()])
+        return await self._joined([chunk async for chunk in self._chunks()])
 
     async def json(self) -> dict[str, Any]:
+        return await self.parse(await self.json_text())
+
+    async def json_text(self) -> bytes:
         # Parsing holds the interpreter even in a thread, for a time that grows with the values. So count them first.
-        chunks, containers, commas = [], 0, 0
+        chunks, commas = [], 0
         async for chunk in self._chunks():
             chunks.append(chunk)
-            containers += chunk.count(b"[") + chunk.count(b"{")
+            self._containers += chunk.count(b"[") + chunk.count(b"{")
             commas += chunk.count(b",")
-            if containers + commas > MAX_JSON_VALUES:
+            if self._containers + commas > MAX_JSON_VALUES:
                 raise Refusal(413, "invalid_params", f"the body has more than {MAX_JSON_VALUES:,} commas and brackets")
+        return (await self._joined(chunks)).removeprefix(BOM_UTF8)
+
+    async def parse(self, text: bytes) -> dict[str, Any]:
+        """`text` is from `json_text`."""
         try:
             # Not orjson, which is slower on long strings and rounds large integers.
-            value = from_json(b"".join(chunks).removeprefix(BOM_UTF8), allow_inf_nan=False)
+            value = from_json(text, allow_inf_nan=False)
         except ValueError as error:
             raise Refusal(400, "invalid_params", f"the body cannot be read as JSON in UTF-8: {error}") from None
         if not isinstance(value, dict):
             raise invalid("the body must be a JSON object")
-        if containers > MAX_DEPTH and await asyncio.to_thread(nests_deeper_than, value, MAX_DEPTH):
+        if self._containers > MAX_DEPTH and await asyncio.to_thread(nests_deeper_than, value, MAX_DEPTH):
             raise invalid(f"the body is nested more than {MAX_DEPTH} levels deep")
         return value
 
@@ -78,6 +86,10 @@ class Body:
             yield form
         finally:
             await form.close()
+
+    async def _joined(self, chunks: list[bytes]) -> bytes:
+        """A large join lets go of the interpreter."""
+        return await asyncio.to_thread(b"".join, chunks) if self._size > _SMALL_BYTES else b"".join(chunks)
 
     async def _chunks(self) -> AsyncGenerator[bytes]:
         declared = int(self._request.headers.get("content-length", 0))

@@ -10,6 +10,7 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
+from limner.gateway import inline
 from limner.gateway.access import producer_of
 from limner.gateway.bodies import Body
 from limner.gateway.document import parameter, takes
@@ -27,6 +28,7 @@ from limner_shared.values import Input, Value
 
 router = APIRouter(prefix="/v1", route_class=KeyedRoute, tags=["jobs"])
 
+_MAX_KEY_CHARS = 256
 _WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.ASCII | re.IGNORECASE)
 _PREFER = parameter("Prefer", "header", f"`wait=N` waits up to N seconds, at most {MAX_WAIT_S}, for the job to finish.")
 _KEY = parameter("Idempotency-Key", "header", "The same key and request give the same job.")
@@ -61,7 +63,7 @@ async def submit_job(request: Request) -> Response:
     """Answers 200 with a finished job, a failed one included, and otherwise 202."""
     tenant = tenant_of(request)
     with Body(request) as body:
-        job = await producer_of(request).submit(tenant, _job_request(request, await body.json()))
+        job = await producer_of(request).submit(tenant, await _read_job(request, body))
     if not job.finished and (wait_s := _wait_s(request)):
         # The job is accepted, and its caller must hear so even if Redis has gone since.
         with suppress(LimnerError):
@@ -158,7 +160,21 @@ async def list_tools(request: Request) -> Response:
 
 def idempotency_key(request: Request) -> str | None:
     """Bare, or in the quotes of a structured header."""
-    return request.headers.get("idempotency-key", "").strip('"') or None
+    key = request.headers.get("idempotency-key", "").strip('"')
+    if len(key) > _MAX_KEY_CHARS:
+        raise invalid(f"the Idempotency-Key header takes at most {_MAX_KEY_CHARS} characters")
+    return key or None
+
+
+async def _read_job(request: Request, body: Body) -> JobRequest:
+    text = await body.json_text()
+    if len(text) > inline.LARGE_BYTES:
+        rest, images = await asyncio.to_thread(inline.lift, text)
+        if images:
+            job = _job_request(request, await body.parse(rest))
+            if stored := await inline.with_stored(producer_of(request), tenant_of(request), job, images):
+                return stored
+    return _job_request(request, await body.parse(text))
 
 
 def _job_request(request: Request, fields: dict[str, Any]) -> JobRequest:

@@ -2,6 +2,7 @@
 
 # The largest image, of 64 MiB, fits as a data: URL.
 MAX_BODY_BYTES = 96 << 20
+MAX_HEADER_BYTES = 256 << 10
 MAX_HELD_BYTES = 256 << 20
 MAX_JSON_VALUES = 500_000
 MAX_DEPTH = 100

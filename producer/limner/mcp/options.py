@@ -10,6 +10,7 @@ from limner.agents.dispatch import WAIT_S
 from limner.producer.offers import ToolInfo
 from limner.producer.requests import Label
 from limner_shared.config.schema import ToolLimits
+from limner_shared.errors import invalid
 from limner_shared.tools import TOOLS, LibraryTool
 from limner_shared.tools.input_schema import input_schema
 from limner_shared.validation import validate
@@ -35,14 +36,16 @@ _NAMES = {spelling: name for name in Options.model_fields for spelling in (name,
 _SCHEMAS = input_schema(Options, {}, ToolLimits())["properties"]
 
 
-def split(arguments: dict[str, Any], tool: str) -> tuple[dict[str, Any], Options]:
+def split(arguments: dict[str, Any], tool: str, owner: str | None) -> tuple[dict[str, Any], Options]:
     """The tool's own parameters, and the options. Models that must fill in every field send "" or null."""
     params = {name: value for name, value in arguments.items() if name not in _NAMES}
     given = {_NAMES[name]: value for name, value in arguments.items() if name in _NAMES and value not in (None, "")}
+    if owner is not None and given.setdefault("owner", owner) != owner:
+        raise invalid("this connection serves one owner: leave out owner")
     return params, validate(Options, given, tool[:80])
 
 
-def schema_with_options(tool: ToolInfo) -> dict[str, Any]:
+def schema_with_options(tool: ToolInfo, owner: str | None) -> dict[str, Any]:
     if tool.name == CANCEL_JOB.name:
         return tool.input_schema
     if tool.name == GET_JOB.name:
@@ -52,5 +55,6 @@ def schema_with_options(tool: ToolInfo) -> dict[str, Any]:
     else:
         names = [name for name in Options.model_fields if name != "model" or tool.model]
     return tool.input_schema | {
-        "properties": tool.input_schema["properties"] | {name: _SCHEMAS[name] for name in names}
+        "properties": tool.input_schema["properties"]
+        | {name: _SCHEMAS[name] for name in names if name != "owner" or owner is None}
     }

@@ -52,9 +52,14 @@ class _TenantJobs:
 
 
 def build_server(
-    producer: Producer, tenant: str, *, folder: Folder | None = None, stopping: Callable[[], bool] = lambda: False
+    producer: Producer,
+    tenant: str,
+    *,
+    owner: str | None,
+    folder: Folder | None = None,
+    stopping: Callable[[], bool] = lambda: False,
 ) -> Server[Any]:
-    """Once the process is `stopping`, calls that wait return their job's id."""
+    """With an `owner`, the model can name no other. Once `stopping`, calls that wait return their job's id."""
     dispatcher = Dispatcher(_TenantJobs(producer, tenant), folder)
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
@@ -62,11 +67,11 @@ def build_server(
             tools = offered(await producer.tools(tenant), folder.path if folder else None)
         except LimnerError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
-        return types.ListToolsResult(tools=[_define(tool) for tool in tools])
+        return types.ListToolsResult(tools=[_define(tool, owner) for tool in tools])
 
     async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            params, options = split(call.arguments or {}, call.name)
+            params, options = split(call.arguments or {}, call.name, owner)
         except LimnerError as error:
             return result_of(Reply.of_refusal(error))
         steps = itertools.count(1)
@@ -90,10 +95,10 @@ def build_server(
     )
 
 
-def _define(tool: ToolInfo) -> types.Tool:
+def _define(tool: ToolInfo, owner: str | None) -> types.Tool:
     hints = types.ToolAnnotations(read_only_hint=tool.name in _READ_ONLY, destructive_hint=tool.name == CANCEL_JOB.name)
     return types.Tool(
-        name=tool.name, description=tool.description, input_schema=schema_with_options(tool), annotations=hints
+        name=tool.name, description=tool.description, input_schema=schema_with_options(tool, owner), annotations=hints
     )
 
 

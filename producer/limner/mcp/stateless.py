@@ -1,6 +1,5 @@
 """Answers one MCP request over HTTP. Nothing outlives it, so any gateway can take the next."""
 
-import orjson
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.requests import Request
@@ -15,7 +14,8 @@ from limner.mcp.server import build_server
 
 async def answer(request: Request, tenant: str, send: Send) -> None:
     producer = producer_of(request)
-    server = build_server(producer, tenant, stopping=lambda: request.app.state.lingerers.stopping)
+    owner = request.query_params.get("owner")
+    server = build_server(producer, tenant, owner=owner, stopping=lambda: request.app.state.lingerers.stopping)
     # A gateway goes by many names behind a proxy, and a page that rebinds one still has no API key.
     security = TransportSecuritySettings(
         validate_host=False, allowed_origins=[str(URL(producer.config.gateway.public_url).origin())]
@@ -25,9 +25,9 @@ async def answer(request: Request, tenant: str, send: Send) -> None:
     )
     with Body(request) as body:
         # Read here first, so that the gateway's limits on size, nesting and memory hold for MCP too.
-        receive = _replaying(orjson.dumps(await body.json()), request.receive)
+        await body.parse(text := await body.json_text())
         async with manager.run():
-            await manager.handle_request(request.scope, receive, send)
+            await manager.handle_request(request.scope, _replaying(text, request.receive), send)
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

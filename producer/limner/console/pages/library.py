@@ -8,6 +8,7 @@ from limner.console.images import known, store
 from limner.console.recipes import tool_like
 from limner.console.rendering import BROWSER_TYPES, url
 from limner.console.visits import Visit, get, post, see
+from limner.gateway.assets import original_of
 from limner_shared.assets import Asset, Origin
 from limner_shared.errors import LimnerError
 
@@ -77,11 +78,11 @@ async def original(visit: Visit) -> Response:
     # A catalogue may claim any type for an entry, and only a plain picture may be shown from this origin.
     shown = asset.mime_type in BROWSER_TYPES
     name = quote(asset.id + (mimetypes.guess_extension(asset.mime_type) or ""), safe="")
-    return Response(
-        await library.read(asset),
-        media_type=asset.mime_type if shown else "application/octet-stream",
-        headers=_KEPT | {"Content-Disposition": f"{'inline' if shown else 'attachment'}; filename*=UTF-8''{name}"},
-    )
+    headers = {
+        "Content-Type": asset.mime_type if shown else "application/octet-stream",
+        "Content-Disposition": f"{'inline' if shown else 'attachment'}; filename*=UTF-8''{name}",
+    }
+    return await original_of(visit.request, library, asset, _KEPT | headers)
 
 
 def _place(visit: Visit) -> dict[str, str]:
