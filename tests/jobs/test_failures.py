@@ -178,3 +178,14 @@ def test_jobs_that_always_fail_do_not_keep_the_breaker_open(stack, client):
     until(lambda: stack.redis.smembers("limner:holds"))
 
     assert client.run("text_to_image", KITE).status == "succeeded"
+
+
+def test_the_providers_delay_is_honoured_while_another_call_is_under_way(stack, client):
+    stack.sim.fail("overloaded", retry_after_s=600)
+    stack.sim.fail("download_error", times=2)
+    job = client.submit("text_to_image", KITE | {"n": 2})
+
+    job = until(lambda: (seen := client.get(job.id)).result and seen)
+
+    assert (job.status, len(job.attempts), len(job.result.images)) == ("queued", 2, 1)
+    assert float(job.waiting_reason.split()[3]) > 500

@@ -1,15 +1,20 @@
 """Workers here are real processes, and are really killed."""
 
+import asyncio
 import json
 import os
 import signal
+import threading
+from contextlib import ExitStack
 from decimal import Decimal
 
 import dramatiq
 import pytest
 
 from limner.dev.services import MinioServer, RedisServer
-from tests.support import KITE, until
+from limner_workers import runtime
+from limner_workers.worker import working
+from tests.support import KITE, eventually, until
 
 BATCH = [{"tool": "text_to_image", "params": {"prompt": f"kite {index}"}} for index in range(6)]
 
@@ -185,3 +190,43 @@ def test_a_worker_shows_a_probe_that_it_is_alive(stack):
     until((stack.folder / "alive").exists)
 
     assert worker.running
+
+
+def test_an_idle_worker_says_that_redis_is_away_and_can_still_stop(stack, capsys, monkeypatch):
+    monkeypatch.setattr(runtime, "_FAREWELL_S", 0.1)
+    server = stack.cleanup.enter_context(RedisServer(stack.folder / "redis"))
+    stack.configure(redis={"url": server.url})
+    worker = ExitStack()
+    worker.enter_context(working(stack.config))
+    server.kill()
+    until(lambda: "redis_unreachable" in capsys.readouterr().out)
+
+    stopping = threading.Thread(target=worker.close, daemon=True)
+    stopping.start()
+
+    until(lambda: not stopping.is_alive())
+
+
+def test_a_worker_with_the_wrong_redis_password_says_so_and_exits(stack):
+    address = stack.tables["redis"]["url"].removeprefix("redis://").rpartition("@")[2]
+    stack.configure(redis={"url": f"redis://nobody:wrong@{address}"})
+
+    ended = stack.cli("worker", timeout=10)
+
+    assert ended.returncode
+    assert "Redis refused the password" in ended.stderr
+
+
+async def test_a_worker_with_a_key_lifts_the_hold_of_one_that_started_while_it_was_away(stack, client, backend):
+    stack.work()
+
+    async def held_by_a_keyless_worker():
+        # In one write, so that no heartbeat is likely to come between.
+        backend.link.call("DEL", "limner:workers:ark")
+        report = backend.link.start("report", {"pool": "ark", "problem": "no key"})
+        return (await asyncio.gather(report, backend.link.call("SCARD", "limner:holds")))[1]
+
+    await eventually(held_by_a_keyless_worker)
+
+    until(lambda: not stack.redis.exists("limner:holds"), 10)
+    assert client.run("text_to_image", KITE).status == "succeeded"

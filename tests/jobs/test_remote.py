@@ -2,6 +2,7 @@
 
 import pytest
 
+from limner_workers.worker import working
 from tests.providers.kit import DRAWERS
 from tests.support import KITE, until
 
@@ -103,3 +104,20 @@ def test_a_remote_result_that_is_no_result_is_a_named_error(stack, fault, code, 
     job = client.run("text_to_image", KITE)
 
     assert (job.status, job.error.code, [attempt.billing for attempt in job.attempts]) == ("failed", code, [billing])
+
+
+def test_a_worker_that_lacks_the_model_leaves_its_remote_job_running(stack):
+    client = use(stack, "fal")
+    stack.sim.hold()
+    with working(stack.config):
+        job = submitted(client, client.submit("text_to_image", KITE))
+    whole = stack.config
+    stack.configure(models={"chosen": None}, tools={"text_to_image": None})
+
+    with working(stack.config):
+        until(lambda: (seen := client.get(job.id)).attempts[0].outcome or "config has no" in seen.progress)
+    stack.sim.release()
+
+    with working(whole):
+        job = client.wait(job.id)
+    assert (job.status, stack.sim.books().submissions, len(job.attempts)) == ("succeeded", 1, 1)

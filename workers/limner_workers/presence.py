@@ -58,8 +58,10 @@ class Presence:
             "pools": self._serving,
             "timings": self._timings.take(),
         }
-        for pool in await self._link.start("heartbeat", options):
-            await self.report(pool.decode())
+        for pool in map(bytes.decode, await self._link.start("heartbeat", options)):
+            # It may have withdrawn while the heartbeat was on its way.
+            if self._serving[pool]:
+                await self.report(pool)
 
 
 async def keep_touching(file: Path) -> None:

@@ -26,6 +26,8 @@ from limner_workers.webhooks import deliver_webhook
 log = structlog.get_logger()
 
 WEBHOOKS_PER_RECEIVER = 32
+# How long a worker that is stopping, and holds no job, waits for Redis or the bucket at each step.
+_FAREWELL_S = 3
 
 
 class Runtime:
@@ -81,15 +83,19 @@ class Runtime:
         log.info("worker_draining", deliveries=len(self._claimer.live))
         self._claimer.stop()
         self._presence.withdraw()
-        if self._claiming:
-            await self._claiming
+        while self._claiming and not self._claiming.done():
+            idle = not self._claimer.live
+            await asyncio.wait([self._claiming], timeout=_FAREWELL_S)
+            if idle and not self._claimer.live:
+                # With Redis away, its last claim would never be answered.
+                await cancel(self._claiming)
 
     async def close(self) -> None:
         await cancel(*self._chores)
         self._presence.withdraw()
         # With Redis or the bucket away, the farewell is not worth waiting for.
         with suppress(TimeoutError, LimnerError):
-            async with asyncio.timeout(3):
+            async with asyncio.timeout(_FAREWELL_S):
                 await self._presence.beat(())
                 await flush(self._backend)
         await self._workshop.close()

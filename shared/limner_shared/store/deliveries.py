@@ -13,6 +13,9 @@ from limner_shared.store.link import Argument, Link, fields_of
 from limner_shared.store.records import Checkpoint, Route, Row, State
 from limner_shared.values import to_json
 
+# lua/checkpoint.lua's answer when Redis has lost the row of a call that may be billed.
+_ROW_GONE = -2
+
 
 class ClaimTerms(TypedDict, total=False):
     """What lua/claim.lua needs to know of a pool, beyond its stored limits."""
@@ -46,6 +49,8 @@ class Ending(TypedDict, total=False):
     # Try the next model instead, if there is one.
     may_move: bool
     delay_ms: int
+    # A failed call waits this long, even though the job comes back sooner for one that is under way.
+    send_in_ms: int
     note: str
     progress: str
     # For a job that has grown by a call.
@@ -89,7 +94,18 @@ class Delivery:
         """Gives -1 if the attempt counts; else it was spared, and the job should wait that many milliseconds."""
         answered = bool(checkpoint and checkpoint.answer)
         options = {"id": self.id, "token": self.token, "number": number, "answered": answered, **settlement}
-        return self._insist("checkpoint", options, orjson.dumps(detail), to_json(checkpoint) if checkpoint else b"")
+        detail_json = orjson.dumps(detail)
+        sent = self._insist("checkpoint", options, detail_json, to_json(checkpoint) if checkpoint else b"")
+
+        async def recorded() -> int:
+            answer: int = await sent
+            if answer != _ROW_GONE:
+                return answer
+            row = next(row for row in self.state["rows"] if row["number"] == number)
+            await self._insist("stray", {"job": self.state, "row": row, **settlement}, detail_json)
+            return -1
+
+        return recorded()
 
     def release(
         self,

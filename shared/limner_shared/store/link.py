@@ -1,6 +1,7 @@
 """One connection that carries every task's commands, pipelined, and repeats them across a reconnect."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOn
 pack_command: Callable[[tuple[Argument, ...]], bytes] = hiredis.pack_command  # type: ignore[assignment]
 _BATCH = 512
 _REPLY_TIMEOUT_S = 10
+_WARN_EVERY_S = 30
 
 
 class _Command(NamedTuple):
@@ -34,7 +36,7 @@ class _Command(NamedTuple):
 class Link:
     """A command whose reply was lost may have run, and is sent again: send only what is safe to repeat.
 
-    After `patience_s` without Redis, commands fail as `unavailable`. Workers wait for ever instead.
+    After `patience_s` without Redis, commands fail as `unavailable`. Workers wait for ever instead, and log why.
     """
 
     def __init__(self, config: Config, *, patience_s: float = 5) -> None:
@@ -44,6 +46,7 @@ class Link:
         self._loaded: set[str] = set()
         self._pending: list[_Command] = []
         self._pump: asyncio.Task[None] | None = None
+        self._has_connected = False
 
     def call(self, *arguments: Argument) -> "asyncio.Future[Any]":
         """Sends a plain command, in the order of these calls. Replies are RESP2, with strings as bytes."""
@@ -76,6 +79,7 @@ class Link:
 
     async def _drain(self) -> None:
         broken_at: float | None = None
+        warn_at = 0.0
         try:
             while self._pending:
                 try:
@@ -84,12 +88,21 @@ class Link:
                     broken_at = None
                 except (*BROKEN, exceptions.NoScriptError) as error:
                     await self._drop()
+                    now, failure = time.monotonic(), _unreachable(error)
                     if broken_at is None:
-                        broken_at = time.monotonic()
-                    elif time.monotonic() - broken_at >= self._patience_s:
-                        self._fail(_unreachable(error))
+                        broken_at, warn_at = now, now + 1
+                    elif now - broken_at >= self._patience_s or not (failure.retryable or self._has_connected):
+                        self._fail(failure)
                     else:
+                        if self._patience_s == math.inf and now >= warn_at:
+                            warn_at = now + _WARN_EVERY_S
+                            _warn(failure)
                         await asyncio.sleep(0.1)
+                    # What its caller has given up must not take effect long after.
+                    self._pending = [command for command in self._pending if not command.reply.done()]
+                except exceptions.RedisError as error:
+                    await self._drop()
+                    self._fail(_refusal(error))
                 except Exception as error:
                     await self._drop()
                     self._fail(error)
@@ -132,6 +145,7 @@ class Link:
                 "not_configured",
                 f"Redis holds format {int(found)} and this Limner reads up to {FORMAT}: upgrade Limner",
             )
+        self._has_connected = True
         return connection
 
     async def _drop(self) -> None:
@@ -152,8 +166,14 @@ def _unreachable(error: Exception) -> LimnerError:
     return LimnerError("unavailable", f"cannot reach Redis at [redis] url: {str(error) or 'no reply'}")
 
 
-def _refusal(error: exceptions.ResponseError) -> LimnerError:
-    passing = isinstance(error, exceptions.OutOfMemoryError) or str(error).startswith(
+def _warn(failure: LimnerError) -> None:
+    import structlog  # Clients never log, and should not pay for the import.
+
+    structlog.get_logger().warning("redis_unreachable", reason=failure.message)
+
+
+def _refusal(error: exceptions.RedisError) -> LimnerError:
+    passing = isinstance(error, exceptions.OutOfMemoryError | exceptions.MasterDownError) or str(error).startswith(
         ("OOM", "BUSY ", "MISCONF", "NOREPLICAS")
     )
     return LimnerError("unavailable", f"Redis refused: {error}", retryable=passing)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _LUA = Path(__file__).with_name("lua")
 _USES = re.compile(r"^--uses: (.+)$", re.MULTILINE)
+_FLAGS = re.compile(r"\A#!lua.*")
 
 
 class Script(NamedTuple):
@@ -26,7 +27,9 @@ def assemble(body: str) -> Script:
                 parts[name] = library
 
     include(body)
-    source = "\n".join([*parts.values(), body])
+    # Redis reads a script's flags only from its first line.
+    flags = _FLAGS.findall(body)
+    source = "\n".join([*flags, *parts.values(), _FLAGS.sub("", body)])
     return Script(hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), source)
 
 

@@ -88,6 +88,9 @@ class ProviderCall:
             return Progress(self._row["call"], stopped)
         try:
             reply = await self._adapter.poll(self._order(), checkpoint.remote)
+        except policy.InputError as error:
+            # The trouble is this worker's. The remote job runs on and will be billed, so another must look.
+            return Progress(self._row["call"], checkpoint, delay_s=policy.backoff_s(2), remote_status=error.message)
         except ProviderError as error:
             return await self._failed(error)
         return await self._bought(reply) if isinstance(reply, Bought) else self._running(reply)

@@ -114,8 +114,10 @@ class _Run:
         # If the job is stopped while it waits, this is what it has to show.
         so_far = (await self._conclude()).result if assets else None
         under_way = [p.delay_s for p in moved if p.checkpoint and not p.checkpoint.answer]
-        delay_s = min(under_way) if under_way else max((progress.delay_s for progress in moved), default=0)
-        ending: Ending = {"delay_ms": round(delay_s * 1000)}
+        retry_s = max((p.delay_s for p in moved if not p.checkpoint), default=0)
+        ending: Ending = {"delay_ms": round(min(under_way, default=retry_s) * 1000)}
+        if under_way and retry_s:
+            ending["send_in_ms"] = round(retry_s * 1000)
         for progress in moved:
             if progress.note:
                 ending["note"] = progress.note

@@ -2,13 +2,18 @@
 -- Records what became of one call: its ledger row, what it teaches the limits, and its checkpoint (ARGV[3], or '').
 -- ARGV[2] is the row's detail. With no args.outcome the call goes on remotely. A holder that lost its lease may still
 -- do all this. Answers -1 if the attempt counts; else it was spared, and the answer is how long the job should stand back.
+-- Answers -2 if the call may have cost something and its row is gone; see stray.lua.
+local free = args.outcome == 'not_sent' or args.outcome == 'refused'
 local job = load(args.id)
 local row, position
 for index, candidate in ipairs(job and job.rows or {}) do
   if candidate.number == args.number then row, position = candidate, index end
 end
-if not row then return 0 end
-if row.outcome then return -1 end
+if not row then return free and 0 or -2 end
+if row.outcome or row.remote and not args.outcome then return -1 end
+local holds_lease = job.token == args.token
+-- The next poll sees the same failure, and its holder can also arrange the repeat.
+if row.remote and args.code and not holds_lease and not job.finished then return -1 end
 
 local places = row.places
 local account, model = change_limit(row.pool), change_limit(row.pool, row.model)
@@ -40,7 +45,7 @@ elseif args.signal == 'hold' then
 elseif args.signal == 'outage' then
   note_outage(limit, args.code, args.message)
   job.met_outage = true
-  if limit.hold and args.outcome ~= 'unknown' then
+  if limit.hold and free then
     spared, stand_back = true, FIRST_PROBE_MS
   end
 end
@@ -59,11 +64,15 @@ else
   call('HSET', job_key(job.id), 'row:' .. row.number, ARGV[2])
 end
 
-local holds_lease = job.token == args.token
 local paid = args.outcome == 'bought' or not args.outcome
 if ARGV[3] ~= '' and not spared and (holds_lease or paid and not job.parts[whole(row.call)] and row.model == route_of(job).model) then
   keep_part(job, row.call, args.answered and ANSWERED or UNDER_WAY, ARGV[3])
-  job.committed = job.committed or paid or nil
+  -- A remote job that a late holder had handed over for this call has just lost its checkpoint.
+  for _, other in ipairs(job.rows) do
+    if other ~= row and other.call == row.call and not other.outcome then other.remote = nil end
+  end
+  -- A move makes every call again, which must neither pay twice nor get round a safety refusal.
+  job.committed = job.committed or not free or args.code == 'content_safety' or nil
   if job.place ~= 'leases' and (not job.finished or not args.outcome) then
     unplace(job)
     place(job)

@@ -88,7 +88,7 @@ local function deliver(job)
     return save(job)
   end
   local opened = 0
-  for _, index in ipairs(job.finished and {} or unsent_calls(job)) do
+  for _, index in ipairs((job.finished or (job.send_at or 0) > now) and {} or unsent_calls(job)) do
     local delay = start_in(route, opened == 0 and 0 or LOOK_AHEAD_MS)
     if not delay then break end
     local period = reserve(job, 1)
@@ -121,14 +121,16 @@ end
 
 -- Offers each job whose time has come to `take`, until that answers false.
 local function each_due(kind, most, take)
-  local entries = call('ZRANGE', pool_key(kind, pool), 0, most, 'WITHSCORES')
+  local key = pool_key(kind, pool)
+  local entries = call('ZRANGE', key, 0, most, 'WITHSCORES')
   for index = 1, #entries, 2 do
     local due_in = entries[index + 1] - now
     if due_in > 0 or index > 2 * most or #claimed >= args.count then
       wait = math.min(wait, math.max(0, due_in))
       return
     end
-    if take(load(entries[index])) == false then return end
+    local job = load_listed(key, entries[index])
+    if job and take(job) == false then return end
   end
 end
 
@@ -167,8 +169,11 @@ local function take_polls()
 end
 
 local function take_suspect()
-  each_due('suspects', 20, function(job)
-    if needs_quota(job) and not start_in(route_of(job), 0) then return end
+  local looks = 20
+  each_due('suspects', looks, function(job)
+    looks = looks - 1
+    -- Those that must wait stay at the front, so asking again at once would only find them again.
+    if needs_quota(job) and not start_in(route_of(job), 0) then return looks > 0 end
     unplace(job)
     deliver(job)
     return false
@@ -180,10 +185,11 @@ local function next_in_turn(priority, candidates)
   local best
   for model in pairs(candidates) do
     local turn = call('ZRANGE', turns_key(pool, priority, model), 0, 0, 'WITHSCORES')
-    local id = call('ZRANGE', lane_key(pool, priority, model, turn[1]), 0, 0)[1]
+    local lane = lane_key(pool, priority, model, turn[1])
+    local id = call('ZRANGE', lane, 0, 0)[1]
     local served = tonumber(turn[2])
     if not best or served < best.served or served == best.served and id < best.id then
-      best = { model = model, served = served, id = id }
+      best = { model = model, tenant = turn[1], lane = lane, served = served, id = id }
     end
   end
   return best
@@ -205,8 +211,10 @@ local function take_lanes()
         return
       end
       local turn = next_in_turn(priority, open)
-      local job = load(turn.id)
-      if needs_quota(job) and not start_in(route_of(job), 0) then
+      local job = load_listed(turn.lane, turn.id)
+      if not job then
+        open[turn.model] = tidy_lane(pool, priority, turn.model, turn.tenant) or nil
+      elseif needs_quota(job) and not start_in(route_of(job), 0) then
         open[turn.model] = nil
       else
         account.turn = (account.turn or 0) + 1

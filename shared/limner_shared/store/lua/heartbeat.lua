@@ -1,6 +1,8 @@
+#!lua flags=allow-oom
 --uses: clock pulse
 -- Renews a worker's leases, shows it alive in each pool, and adds its latency counts to the fleet's.
--- Answers the pools that Redis has forgotten, which the worker must report again.
+-- Answers the pools where it had been taken for gone. It must report those again: Redis may have lost their limits,
+-- or a worker with no key may have held them meanwhile. It runs even when Redis is full, as the sweep does.
 pulse(args.lease_ms)
 local until_ms = now + args.lease_ms
 for pool, leases in pairs(args.leases) do
@@ -8,10 +10,15 @@ for pool, leases in pairs(args.leases) do
 end
 local forgotten = {}
 for pool, serving in pairs(args.pools) do
-  if serving and call('SISMEMBER', 'limner:pools', pool) == 0 then forgotten[#forgotten + 1] = pool end
   local workers = 'limner:workers:' .. pool
   call('ZREMRANGEBYSCORE', workers, '-inf', now)
-  if serving then call('ZADD', workers, until_ms, args.worker) else call('ZREM', workers, args.worker) end
+  if not serving then
+    call('ZREM', workers, args.worker)
+  elseif call('ZSCORE', workers, args.worker) then
+    call('ZADD', workers, until_ms, args.worker)
+  else
+    forgotten[#forgotten + 1] = pool
+  end
 end
 local receipt = 'limner:beat:' .. args.worker
 if next(args.timings) and call('SET', receipt, args.beat, 'EX', 3600, 'GET') ~= args.beat then

@@ -29,7 +29,8 @@ else
     local route = route_of(job)
     route.calls, route.ceiling = args.calls or route.calls, args.ceiling or route.ceiling
     job.note, job.progress = args.note, args.progress
-    place(job, args.delay_ms)
+    if args.send_in_ms then job.send_at = math.max(job.send_at or 0, now + args.send_in_ms) end
+    place(job, job.send_at and not has_work_in_hand(job) and math.max(args.delay_ms or 0, job.send_at - now) or args.delay_ms)
     announce(job)
   end
 end

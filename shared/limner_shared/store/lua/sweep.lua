@@ -1,20 +1,23 @@
+#!lua flags=allow-oom
 --uses: clock record limits lanes ending reclaim pulse
 -- Expires leases, deadlines and old jobs, and moves jobs off held models. Bounded; answers 1 if there is more to do.
+-- It runs even when Redis is full, since expiring jobs is what makes room.
 local BATCH = 200
 local more = 0
 
-local function overdue(key)
-  local members = call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, BATCH)
-  if #members == BATCH then more = 1 end
-  return ipairs(members)
+-- Gives `handle` a batch of the jobs whose time has come. It answers false for one that it only put off, since a
+-- large backlog of those comes round again before it is through.
+local function each_overdue(key, handle)
+  local entries = call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, BATCH)
+  for _, entry in ipairs(entries) do
+    local job = load_listed(key, entry:match('%S+'), entry)
+    if (not job or handle(job) ~= false) and #entries == BATCH then more = 1 end
+  end
 end
 
-local function expire_leases(pool)
-  for _, lease in overdue(pool_key('leases', pool)) do
-    local job = load(lease:match('%S+'))
-    reclaim(job)
-    save(job)
-  end
+local function expire_lease(job)
+  reclaim(job)
+  save(job)
 end
 
 local function forget(job)
@@ -27,36 +30,37 @@ end
 
 local function move_off(pool, model)
   local key = movable_key({ pool = pool, model = model })
-  for _, id in overdue(key) do
-    local job = load(id)
-    if escape_route(job) then
-      local since = job.ready_at
-      local index, reason = escape_route(job)
-      unplace(job)
-      move(job, index, reason)
-      place(job)
-      job.ready_at = math.min(since, now)
-      save(job)
-      announce(job)
-    else
-      call('ZADD', key, now + 500, id)
+  each_overdue(key, function(job)
+    local index, reason = escape_route(job)
+    if not index then
+      call('ZADD', key, now + 500, job.id)
+      return false
     end
-  end
+    local since = job.ready_at
+    unplace(job)
+    move(job, index, reason)
+    place(job)
+    job.ready_at = math.min(since, now)
+    save(job)
+    announce(job)
+  end)
 end
 
 if pulse(args.lease_ms) then
-  for _, pool in ipairs(call('SMEMBERS', 'limner:pools')) do expire_leases(pool) end
+  for _, pool in ipairs(call('SMEMBERS', 'limner:pools')) do each_overdue(pool_key('leases', pool), expire_lease) end
 end
 
-for _, id in overdue('limner:timers') do
-  local job = load(id)
-  if job.finished then
-    forget(job)
-  else
+each_overdue('limner:timers', function(job)
+  if not job.finished then
     miss_deadline(job)
     save(job)
+  elseif job.place == 'leases' then
+    -- Its holder has calls to settle.
+    call('ZADD', 'limner:timers', now + args.lease_ms, job.id)
+  else
+    forget(job)
   end
-end
+end)
 
 for _, scope in ipairs(call('SMEMBERS', 'limner:holds')) do
   local pool, model = scope:match('([^:]+):?(.*)')

@@ -58,7 +58,7 @@ local function move(job, index, reason)
   return_reserve(job)
   job.moves = job.moves or {}
   table.insert(job.moves, { from = route_of(job).model, to = job.routes[index].model, reason = reason })
-  job.route, job.parts, job.note = index, {}, nil
+  job.route, job.parts, job.note, job.send_at = index, {}, nil, nil
   reserve(job, route_of(job).calls)
 end
 

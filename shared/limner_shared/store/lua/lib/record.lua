@@ -7,6 +7,14 @@ local function load(id)
   return state and cjson.decode(state), state
 end
 
+-- For a job named by the sorted set `key`. If its record was evicted or deleted, the entry goes too, or it would stop
+-- every later claim and sweep.
+local function load_listed(key, id, entry)
+  local job = load(id)
+  if not job then call('ZREM', key, entry or id) end
+  return job
+end
+
 -- Answers the state as JSON.
 local function save(job, ...)
   local state = cjson.encode(job)
