@@ -12,6 +12,7 @@ LIMITS = {
     "bucket, 20/s, declared": (lambda: Bucket(20, 20), 600, {"latency_s": 1, "declared": 20}, 0.96, 0),
     "bucket, 20/s, declared as 100/s": (lambda: Bucket(20, 20), 600, {"latency_s": 1, "declared": 100}, 0.97, 0.04),
     "bucket, 20/s, two deep": (lambda: Bucket(20, 2), 4000, {"latency_s": 1}, 0.9, 0.03),
+    "bucket, 50/s, five deep": (lambda: Bucket(50, 5), 600, {"latency_s": 0.05, "slots": 16}, 0.88, 0.02),
     "bucket, 300/s": (lambda: Bucket(300, 300), 9000, {"latency_s": 1}, 0.95, 0.01),
     "bucket, 500/min": (lambda: Bucket(500 / 60, 500), 3000, FAR | {"slots": 256}, 0.97, 0.05),
     "bucket, 5/min": (lambda: Bucket(5 / 60, 5), 600, FAR, 0.97, 0.07),

@@ -35,7 +35,7 @@ end
 function pace.rate(limit)
   local learnt = limit.learnt
   if learnt then
-    local progress = strides(limit)
+    local progress = strides(limit) + (limit.hunch and 3 or 0)
     -- Slow around the estimate; past three strides the limit has probably been raised, and growth is steady.
     local factor = progress < 3 and 1 + DIP * (progress - 1) ^ 3 or 1 + DIP * 8 + (progress - 3) * 1.5
     learnt = math.min(RAMP_TOP, learnt * factor)
@@ -52,7 +52,7 @@ local function depth(limit, rate)
 end
 
 function pace.forget(limit)
-  for _, learnt in ipairs({ 'learnt', 'mark', 'trial', 'streak', 'testing', 'width', 'brim', 'matches', 'inferred' }) do
+  for _, learnt in ipairs({ 'learnt', 'mark', 'trial', 'streak', 'testing', 'width', 'brim', 'matches', 'inferred', 'hunch' }) do
     limit[learnt] = nil
   end
 end
@@ -171,6 +171,8 @@ function pace.throttled(limit, now, throttle)
     local undersold = limit.learnt and limit.trial and limit.trial.units > STRIDE and strides(limit) > 2.4
       and limit.trial.at - limit.streak < 3000 / limit.learnt + 100
     local sent_at = pace.rate(limit) or throttle.guess or RAMP_RATE
+    -- The opening burst finds the bucket's depth, not its rate, so a guess from there is not worth lingering at.
+    limit.hunch = not limit.learnt and not throttle.stated and sent_at == RAMP_RATE and throttle.beside < RAMP_BURST or nil
     -- Headers state a limit but not its window, so they give only the first guess.
     limit.learnt = limit.learnt and sent_at * 0.8 or lowest(sent_at * 0.5, throttle.stated)
     limit.mark, limit.streak, limit.pressed_sent = not undersold and limit.trial or nil, now, 0
