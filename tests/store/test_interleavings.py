@@ -218,3 +218,21 @@ async def test_a_refusal_while_connecting_is_an_error_that_workers_wait_out(stac
         await backend.link.call("PING")
 
     assert refusal.value.retryable
+
+
+async def test_a_submit_repeated_after_the_settings_changed_makes_one_job(stack, producer, monkeypatch):
+    link = producer.backend.link
+    start = link.start
+
+    async def first_reply_lost(*command):
+        monkeypatch.undo()
+        await start(*command)
+        await producer.settings.override("text_to_image", {"limits": {"max_n": 2}})
+        return await start(*command)
+
+    await producer.settings.refresh()
+    monkeypatch.setattr(link, "start", first_reply_lost)
+
+    job = await producer.submit("default", JobRequest(tool="text_to_image", params=KITE))
+
+    assert stack.redis.keys("limner:job:*") == [f"limner:job:{job.id}"]

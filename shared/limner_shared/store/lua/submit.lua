@@ -2,7 +2,15 @@
 -- Accepts jobs of one tenant. ARGV[2..]: state, spec, envelope, echo, callback and result (or '') for each.
 -- Answers false if the tool settings have changed since they were planned, else for each {'new', view},
 -- {'same', id} or {'refused', error}.
-if (call('HGET', 'limner:settings', 'version') or '0') ~= args.settings then return false end
+
+-- If only the reply was lost, planning these jobs again would make each of them twice.
+local function is_repeat()
+  for first = 2, #ARGV, 6 do
+    if call('EXISTS', job_key(cjson.decode(ARGV[first]).id)) == 1 then return true end
+  end
+end
+
+if (call('HGET', 'limner:settings', 'version') or '0') ~= args.settings and not is_repeat() then return false end
 
 local open = call('ZCARD', 'limner:jobs:' .. args.tenant .. ':open')
 call('SADD', 'limner:tenants', args.tenant)
