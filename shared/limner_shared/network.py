@@ -20,6 +20,8 @@ def describe_failure(exc: BaseException) -> str:
         return "the host name was not found"
     if isinstance(cause, OSError) and cause.errno:
         return os.strerror(cause.errno).lower()
+    if isinstance(exc, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered HTTP {exc.status}"
     if isinstance(exc, aiohttp.ClientResponseError):
         return "the answer was not HTTP"
     return "the connection was lost"

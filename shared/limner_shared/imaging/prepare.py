@@ -24,6 +24,7 @@ _HARMLESS_INFO = frozenset(
     | {"dpi", "aspect", "gamma", "srgb", "chromaticity", "interlace", "transparency", "icc_profile"}
     | {"loop", "background", "timestamp", "duration"}
 )
+_AMPLE_PIXELS = 10_000_000
 _HARMLESS_JPEG_SEGMENTS = (b"JFIF\0", b"Adobe", b"ICC_PROFILE\0")
 
 
@@ -40,6 +41,10 @@ def prepare(data: bytes, rules: InputRules) -> Prepared:
     source = Source(data, "The image")
     check_fits(*source.size, rules, "The image")
     size = fitted_size(*source.size, rules)
+    half = (source.size[0] // 2, source.size[1] // 2)
+    if size != source.size and source.mime_type == JPEG and _AMPLE_PIXELS <= half[0] * half[1] <= size[0] * size[1]:
+        # A JPEG decodes straight to half its size, several times sooner than it can be resampled.
+        size = half
     fits = size == source.size and len(data) <= rules.max_bytes and source.mime_type in rules.formats
     if fits and _is_clean(source.image, data):
         source.verify()
