@@ -79,6 +79,19 @@ def test_a_timeout_names_the_job_and_its_key_fetches_it_later(stack, limner):
     assert stack.sim.books().billed == 1
 
 
+def test_a_call_with_no_key_that_is_cut_short_names_one_that_collects_it(stack, limner):
+    ran = limner(*DRAW, "--timeout", "0")
+    stack.work()
+    again = limner(*DRAW, *ran.json["error"]["message"].split()[-2:])
+    assert (again.code, again.json["metadata"]["job_id"]) == (0, ran.json["metadata"]["job_id"])
+    assert stack.sim.books().billed == 1
+
+
+def test_a_command_that_cannot_use_the_gateway_says_so(limner, monkeypatch):
+    monkeypatch.setenv("LIMNER_URL", "http://127.0.0.1:9")
+    assert "not to the gateway" in limner("jobs", "list").err
+
+
 def test_an_estimate_runs_nothing(stack, limner):
     assert limner(*DRAW, "--estimate").json["output"]["amount"] == "0.20"
     assert not stack.redis.keys("limner:job:*")

@@ -14,7 +14,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
+import httpx2
+import mcp
 import pytest
+from mcp.client.streamable_http import streamable_http_client
 from openai.types.chat import ChatCompletion
 from standardwebhooks import Webhook
 
@@ -80,7 +83,7 @@ def filled_in(text, running):
     """The stack has ports of its own, and the reader copies in what it printed."""
     for blank, value in {
         "http://127.0.0.1:8700": running["Gateway"],
-        "http://127.0.0.1:8400/control/fail": running["Simulator"] + "/control/fail",
+        "http://127.0.0.1:8400": running["Simulator"],
         "LIMNER_URL=...": f"LIMNER_URL={running['Gateway']}",
         "LIMNER_API_KEY=...": f"LIMNER_API_KEY={running['API key']}",
         "LIMNER_WEBHOOK_SECRET=...": f"LIMNER_WEBHOOK_SECRET={running['Webhook secret']}",
@@ -111,6 +114,15 @@ def test_shell_examples_succeed(block, running, reader):
 def test_the_example_batch_draws_its_three_images(running):
     summary = json.loads(shell("limner batch prompts.csv"))
     assert len(list(Path(summary["folder"]).glob("*.jpg"))) == 3
+
+
+async def test_the_mcp_host_settings_connect(running):
+    http, stdio = (json.loads(filled_in(b.text, running))["mcpServers"]["limner"] for b in blocks("json", "mcp.md"))
+    stdio["env"]["LIMNER_CONFIG"] = str(Path("limner.toml").absolute())
+    async with httpx2.AsyncClient(headers=http["headers"], timeout=60) as session:
+        for server in (streamable_http_client(http["url"], http_client=session), mcp.StdioServerParameters(**stdio)):
+            async with mcp.Client(server) as host:
+                assert (await host.call_tool("text_to_image", KITE)).structured_content["status"] == "succeeded"
 
 
 class OneEventClient(Client):

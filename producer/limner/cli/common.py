@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from limner.cli.terminal import note
 from limner_shared.errors import LimnerError, invalid
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ def run_with_backend(work: Callable[["Backend"], Awaitable[T]]) -> T:
 
     from limner_shared.backend import Backend
     from limner_shared.config import load_config
+
+    if os.environ.get("LIMNER_URL", "").strip():
+        note("limner: this command goes straight to the configured Redis, and not to the gateway at LIMNER_URL.")
 
     async def run() -> T:
         backend = Backend(load_config(), patience_s=1)

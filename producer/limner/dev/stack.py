@@ -5,6 +5,7 @@ import http.client
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,7 @@ from limner_shared.tools import check_settings
 TENANT = "default"
 _USUAL_PORT = 8700
 _MAX_DEATHS_A_MINUTE = 3
+_PROMPT_STOP_S = 2
 _S3_KEY, _S3_SECRET = "LIMNER_DEV_S3_KEY", "LIMNER_DEV_S3_SECRET"
 
 
@@ -145,11 +147,15 @@ class _Stack:
 
     def _drain(self) -> None:
         self._stopping = True
-        if self._worker.running:
-            # After SIGHUP there is no terminal to write to.
-            with suppress(OSError):
-                self._say("Stopping once the calls in flight have finished. Press Ctrl-C again to abandon them.")
+        explanation = threading.Timer(_PROMPT_STOP_S, self._explain_the_wait)
+        explanation.start()
         self._worker.stop(60 + max((provider.timeout_s for provider in self._config.providers.values()), default=0))
+        explanation.cancel()
+
+    def _explain_the_wait(self) -> None:
+        # After SIGHUP there is no terminal to write to.
+        with suppress(OSError):
+            self._say("Stopping once the calls in flight have finished. Press Ctrl-C again to abandon them.")
 
     @contextmanager
     def _hearing_signals(self) -> Iterator[None]:
