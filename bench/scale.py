@@ -94,7 +94,7 @@ def workers() -> None:
 
 
 def large() -> None:
-    """500 inline results of about 10 MB, answered together."""
+    """500 inline results of about 10 MB of base64, answered together."""
     with Rig(latency_s=5, side=6200, inline=True) as rig, limner.Client() as client:
         rig.configure({"rate": "5000/s"})
         worker, peak_mb, started = rig.worker(500), 0.0, time.perf_counter()

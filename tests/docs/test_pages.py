@@ -15,7 +15,6 @@ from limner_shared.tools import check_settings
 from tests.docs.manual import BLOCKS, PAGES, ROOT, blocks, prose
 from tests.support import merged
 
-NOT_WRITTEN_YET = {"deploy.md", "performance.md", "runbook.md"}
 # Output, diagrams, and a query that needs Prometheus.
 ONLY_SHOWN = {"", "text", "mermaid", "promql", "yaml"}
 
@@ -30,8 +29,7 @@ def test_relative_links_lead_to_a_file_and_its_heading():
     assert links
     for page, path, anchor in links:
         target = page.parent / path if path else page
-        if target.exists() or target.name not in NOT_WRITTEN_YET:
-            assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
 
 
 def test_no_example_escapes_the_tests_by_its_language():

@@ -141,6 +141,11 @@ def test_a_model_without_the_capability_is_refused(stack):
         stack.client().submit("describe", {"image": picture()}, model="seedream")
 
 
+def test_bare_base64_is_refused_with_the_fix(stack):
+    with pytest.raises(LimnerError, match="data:image/png;base64,"):
+        stack.client().submit("describe", {"image": "iVBORw0K/" * 500})
+
+
 def test_an_input_url_may_not_name_a_private_host(stack):
     with pytest.raises(LimnerError, match="allow_hosts"):
         stack.client().submit("describe", {"image": f"{stack.sim.url}/a.png"})

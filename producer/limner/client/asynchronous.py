@@ -217,7 +217,7 @@ class AsyncClient:
 
 
 def _is_path(text: str) -> bool:
-    if text.lstrip()[:8].lower().startswith(("data:", "http://", "https://")) or "://" in text:
+    if text.lstrip()[:8].lower().startswith(("data:", "http://", "https://")) or "://" in text or len(text) > 1024:
         return False
     return "/" in text or os.path.isfile(text)
 

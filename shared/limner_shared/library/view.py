@@ -21,6 +21,7 @@ from limner_shared.library.upkeep import erase
 from limner_shared.store.link import Link
 
 MAX_PAGE = 200
+_LONGEST_NAME = 1024
 
 
 class Library:
@@ -163,6 +164,8 @@ class Library:
         return asset
 
     async def _named(self, reference: str) -> Asset:
+        if len(reference) > _LONGEST_NAME:
+            raise invalid("an image this long must be a URL; put `data:image/png;base64,` in front of bare base64")
         try:
             return await self.get(reference)
         except LimnerError as error:

@@ -205,18 +205,19 @@ local function take_lanes()
     local candidates, open = ready[priority], {}
     for model in pairs(candidates) do open[model] = true end
     while next(open) and #claimed < args.count do
-      tries = tries - 1
-      if tries < 0 then
+      if tries == 0 then
         wait = 0
         return
       end
       local turn = next_in_turn(priority, open)
       local job = load_listed(turn.lane, turn.id)
       if not job then
+        tries = tries - 1
         open[turn.model] = tidy_lane(pool, priority, turn.model, turn.tenant) or nil
       elseif needs_quota(job) and not start_in(route_of(job), 0) then
         open[turn.model] = nil
       else
+        tries = tries - 1
         account.turn = (account.turn or 0) + 1
         for model in pairs(candidates) do call('ZADD', turns_key(pool, priority, model), 'XX', account.turn, job.tenant) end
         if not unplace(job) then open[turn.model] = nil end
