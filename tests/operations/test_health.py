@@ -104,12 +104,6 @@ def test_with_only_a_url_the_gateway_is_asked(stack, tmp_path):
     assert ask(f"http://127.0.0.1:{free_port()}") == (1, "gateway")
 
 
-def test_the_worker_probe_passes_once_the_pool_has_a_heartbeat(stack):
-    assert health(stack, "--worker", "ark")[0] == 1
-    stack.work(["ark"])
-    assert health(stack, "--worker", "ark")[0] == 0
-
-
 def test_live_shows_the_cost_and_buys_only_after_a_yes(stack):
     stack.work()
     declined = stack.cli("health", "--live", input="n\n")

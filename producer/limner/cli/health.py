@@ -19,16 +19,11 @@ def health(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="With --live, do not ask first.")] = False,
     tenant: Tenant = "default",
     timeout: Annotated[int, typer.Option(min=1, max=86_400, help="Seconds that each live job may take.")] = 300,
-    worker: Annotated[
-        str | None, typer.Option(metavar="POOL", help="Check only what a worker of this pool needs here.")
-    ] = None,
 ) -> None:
     """Check Redis, the bucket, pools and tools. Exits with 1 if a check fails; prints JSON when piped."""
     url = os.environ.get("LIMNER_URL", "").strip()
-    if url and not (live or worker or _has_config()):
-        report = _ask_gateway(url)
-    else:
-        report = _check_here(worker, live, yes, tenant, timeout)
+    remote = url and not (live or _has_config())
+    report = _ask_gateway(url) if remote else _check_here(live, yes, tenant, timeout)
     if as_json or not sys.stdout.isatty():
         print_json(report)
     else:
@@ -45,13 +40,11 @@ def _has_config() -> bool:
     return bool(config_path()) or DEV_OVERLAY.exists()
 
 
-def _check_here(worker: str | None, live: bool, yes: bool, tenant: str, timeout_s: int) -> dict[str, Any]:
+def _check_here(live: bool, yes: bool, tenant: str, timeout_s: int) -> dict[str, Any]:
     from limner.operations import checks
 
     try:
-        found = run_with_backend(
-            lambda backend: checks.worker_health(backend, worker) if worker else checks.health(backend)
-        )
+        found = run_with_backend(checks.health)
     except LimnerError as error:
         found = [checks.Check("config", "failed", error.message)]
     # A model can be tried before any tool names it.

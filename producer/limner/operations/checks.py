@@ -1,7 +1,7 @@
 """The checks behind `/readyz` and `limner health`."""
 
 import asyncio
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, Self
 
 from limner.operations.redis_info import redis_info
@@ -10,7 +10,7 @@ from limner.producer.settings import Settings
 from limner_shared.backend import Backend
 from limner_shared.errors import LimnerError
 from limner_shared.store.link import FORMAT, FORMAT_KEY
-from limner_shared.store.pools import Pool, pool_state, pool_states
+from limner_shared.store.pools import Pool, pool_states
 from limner_shared.tools import TOOLS, ModelTool
 
 TIMEOUT_S = 3
@@ -92,32 +92,12 @@ async def health(backend: Backend) -> list[Check]:
     ]
 
 
-async def worker_health(backend: Backend, pool: str) -> list[Check]:
-    """Whether a worker of `pool` has what it needs in this environment, and some worker of it has a heartbeat."""
-
-    async def heartbeat() -> Check:
-        provider = backend.config.providers.get(pool)
-        if provider and provider.api_key_env:
-            backend.config.require_secret(provider.api_key_env, f"providers.{pool}.api_key_env")
-        workers = (await pool_state(backend.link, backend.config, pool)).workers
-        return Check(f"pool {pool}", "ok" if workers else "failed", f"{workers} worker(s)")
-
-    return list(await asyncio.gather(_or_failure(f"pool {pool}", heartbeat()), _storage(backend)))
-
-
-async def _or_failure(name: str, check: Awaitable[Check]) -> Check:
-    try:
-        return await check
-    except LimnerError as error:
-        return Check(name, "failed", error.message)
-
-
 async def _storage(backend: Backend) -> Check:
-    async def inspect() -> Check:
+    try:
         doubt = await asyncio.to_thread(backend.bucket.inspect, TIMEOUT_S)
-        return Check("storage", "warning" if doubt else "ok", doubt or "the bucket answers")
-
-    return await _or_failure("storage", inspect())
+    except LimnerError as error:
+        return Check("storage", "failed", error.message)
+    return Check("storage", "warning" if doubt else "ok", doubt or "the bucket answers")
 
 
 def _durability(info: dict[str, str]) -> Iterator[Check]:
