@@ -1,0 +1,4 @@
+configMapGenerator:
+  - name: limner
+    # Add ComfyUI workflows here.
+    files: [limner.toml]

@@ -1,0 +1,1 @@
+resources: [../../prometheus, ../../grafana, prometheus.yaml, grafana.yaml]

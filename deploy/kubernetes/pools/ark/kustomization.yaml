@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -ark
+labels:
+  - {pairs: {pool: ark}, includeSelectors: true}

@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -callbacks
+labels:
+  - {pairs: {pool: callbacks}, includeSelectors: true}

@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -comfyui
+labels:
+  - {pairs: {pool: comfyui}, includeSelectors: true}

@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -fal
+labels:
+  - {pairs: {pool: fal}, includeSelectors: true}

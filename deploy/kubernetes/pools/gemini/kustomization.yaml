@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -gemini
+labels:
+  - {pairs: {pool: gemini}, includeSelectors: true}

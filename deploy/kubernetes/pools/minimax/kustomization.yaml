@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -minimax
+labels:
+  - {pairs: {pool: minimax}, includeSelectors: true}

@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -openai
+labels:
+  - {pairs: {pool: openai}, includeSelectors: true}

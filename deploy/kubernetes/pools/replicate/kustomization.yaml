@@ -1,0 +1,5 @@
+resources: [../../worker]
+transformers: [../../wiring]
+nameSuffix: -replicate
+labels:
+  - {pairs: {pool: replicate}, includeSelectors: true}
