@@ -136,7 +136,7 @@ def cost() -> list[Panel]:
         listing("Each day", "Exact, as `limner spend --by day` gives it.", billings("day, currency", "spend_daily")),
         listing(
             "Cost per image",
-            "All that a model has billed, over its images. A model with unpriced calls is left out, not shown as cheap.",
+            "All that a model has billed, over its images. A model with unpriced calls is left out.",
             {"Cost per image": f"{total(model, billed)} / ({total(model, images)} > 0) unless {unpriced} > 0"},
         ),
         listing(
