@@ -64,7 +64,7 @@ class Trial:
     def one_at_a_time(self) -> dict[str, float]:
         waits_ms = []
         for count, prompt in enumerate(prompts(self.load.jobs), 1):
-            time.sleep(random.uniform(0.2, 0.8))
+            time.sleep(random.uniform(0.1, 0.5))
             started = time.perf_counter()
             self.contender.submit(prompt)
             self.await_events(count)

@@ -41,6 +41,8 @@ class _Suspect(NamedTuple):
 
 async def sweep_orphans(backend: Backend, now: datetime) -> int:
     """Goes on from where the last sweep stopped, and counts what it deleted."""
+    # On a new installation this can come before any worker has made the bucket.
+    await backend.bucket.ensure()
     epoch = await journal.flush(backend)
     if not await _is_whole(backend, epoch):
         log.warning("journal_not_restored", fix="run `limner restore`; no orphans are swept until then")
