@@ -130,12 +130,14 @@ def test_a_wipe_costs_only_what_the_journal_had_not_flushed(stack):
     restored = stack.redis.hgetall("limner:assets:default")
     missing = {record for name, record in assets.items() if restored.get(name) != record}
     assert missing <= {fields.get("asset") for _, fields in unflushed} and len(missing) < len(assets)
-    old_calls = ledger(stack, "billed_calls") - len(after_wipe)
+    # Calls that were in flight at the wipe are booked afterwards, from their workers' copies.
+    old_calls = ledger(stack, "billed_calls") - len(after_wipe) - len(stack.redis.keys("limner:stray:*"))
     assert int(calls) - sum("row" in fields for _, fields in unflushed) <= old_calls <= int(calls)
     counted = totals(stack)
     assert stack.cli("restore").returncode == 0 and totals(stack) == counted
     assert not bought_twice(stack) and not stack.leaks()
     billed = stack.sim.books().billed
+    assert ledger(stack, "billed_calls") <= billed
     print(
         f"\nwipe: {len(missing)} of {len(assets)} records lost, "
         f"{billed - ledger(stack, 'billed_calls')} of {billed} paid calls not in the ledger"
