@@ -68,3 +68,8 @@ class Asset(Value):
             alt=self.alt,
             caption=self.caption,
         )
+
+
+def is_url(reference: str) -> bool:
+    """Whether an image is given as a data: or http(s) URL, rather than by id or path."""
+    return reference.lstrip()[:8].lower().startswith(("data:", "http://", "https://"))

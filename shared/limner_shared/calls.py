@@ -44,6 +44,11 @@ class Draw(Value):
     title: str | None = None
     alt: str | None = None
 
+    @property
+    def images(self) -> tuple[Source, ...]:
+        """Every input, as the other kinds of call list theirs."""
+        return (*self.references, *filter(None, (self.mask, self.pose)))
+
 
 class Read(Value):
     kind: Literal["read"] = "read"

@@ -12,6 +12,7 @@ from limner.client.direct import Direct
 from limner.client.transport import Transport
 from limner.producer import JobRequest
 from limner.producer.offers import ToolInfo
+from limner_shared.assets import is_url
 from limner_shared.config import Config, load_config
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.imaging.rules import MAX_BYTES
@@ -217,7 +218,7 @@ class AsyncClient:
 
 
 def _is_path(text: str) -> bool:
-    if text.lstrip()[:8].lower().startswith(("data:", "http://", "https://")) or "://" in text or len(text) > 1024:
+    if is_url(text) or "://" in text or len(text) > 1024:
         return False
     return "/" in text or os.path.isfile(text)
 

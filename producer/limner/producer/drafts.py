@@ -8,6 +8,7 @@ from typing import Any
 from limner.producer import routing
 from limner.producer.requests import JobRequest
 from limner.producer.settings import Settings
+from limner_shared.assets import is_url
 from limner_shared.backend import Backend
 from limner_shared.calls import Source
 from limner_shared.errors import invalid
@@ -114,7 +115,7 @@ class Draft:
         return library.source(await library.ingest(reference))
 
     async def _assume(self, reference: str) -> Source:
-        if reference.lstrip()[:8].lower().startswith(("data:", "http://", "https://")):
+        if is_url(reference):
             return Source(id=new_id("img"), width=_ASSUMED_SIDE, height=_ASSUMED_SIDE)
         return await self._ingest(reference)
 

@@ -4,7 +4,7 @@ import json
 import math
 from decimal import Decimal, InvalidOperation
 
-from limner_shared.calls import Draw, Read, Source, Usage
+from limner_shared.calls import Draw, Read, Usage
 from limner_shared.catalogue.facts import Model
 
 _MILLION = 1_000_000
@@ -19,8 +19,8 @@ _ROUNDING = Decimal("1.02")
 def estimate(model: Model, call: Draw | Read) -> Decimal | None:
     """What the call usually costs. It is exact for models that are priced by the image."""
     if isinstance(call, Draw) and _has_image_price(model):
-        return _images(model, call, call.n, len(_inputs(call)))
-    each = (math.ceil(image.width * image.height / _PIXELS_PER_TOKEN) for image in _inputs(call))
+        return _images(model, call, call.n, len(call.images))
+    each = (math.ceil(image.width * image.height / _PIXELS_PER_TOKEN) for image in call.images)
     seen = sum(min(tokens, model.max_tokens_per_input_image) for tokens in each)
     text = math.ceil(_text_bytes(call) / 4)
     if isinstance(call, Read):
@@ -32,10 +32,10 @@ def estimate(model: Model, call: Draw | Read) -> Decimal | None:
 def ceiling(model: Model, call: Draw | Read) -> Decimal | None:
     """The most that the call can cost, for a budget to reserve."""
     if isinstance(call, Draw) and not _billed_by_tokens(model):
-        return _images(model, call, call.n, len(_inputs(call)), megapixel=_MILLION)
+        return _images(model, call, call.n, len(call.images), megapixel=_MILLION)
     # No tokenizer makes more than one token of a byte.
     text = _text_bytes(call) + _FRAMING_TOKENS
-    seen = len(_inputs(call)) * model.max_tokens_per_input_image
+    seen = len(call.images) * model.max_tokens_per_input_image
     if isinstance(call, Read):
         return _tokens(model, text, seen, call.max_tokens, 0)
     if (drawn := _drawn_tokens(model, call, at_most=True)) is not None:
@@ -56,7 +56,7 @@ def charge(model: Model, call: Draw | Read, usage: Usage) -> Decimal | None:
         return None
     if model.price_per_megapixel is not None and (units := _units(usage)) is not None:
         return units * model.price_per_megapixel
-    inputs = len(_inputs(call)) if usage.input_images is None else usage.input_images
+    inputs = len(call.images) if usage.input_images is None else usage.input_images
     return _images(model, call, usage.images, inputs)
 
 
@@ -100,10 +100,6 @@ def _drawn_tokens(model: Model, call: Draw, *, at_most: bool) -> int | None:
     else:
         rate = (asked or qualities.get("medium") or next(iter(qualities.values()))).usual
     return call.n * math.ceil(rate * max(1, call.size.width * call.size.height / (1024 * 1024)))
-
-
-def _inputs(call: Draw | Read) -> tuple[Source, ...]:
-    return call.images if isinstance(call, Read) else (*call.references, *filter(None, (call.mask, call.pose)))
 
 
 def _text_bytes(call: Draw | Read) -> int:

@@ -52,7 +52,7 @@ class _Run:
                 self._checkpoints[progress.call] = progress.checkpoint
             else:
                 self._checkpoints.pop(progress.call, None)
-        answered = sum(1 for checkpoint in self._checkpoints.values() if checkpoint.answer) == len(self._calls)
+        answered = self._answered() == len(self._calls)
         further = await self._tool.off_loop(self._follow_up) if answered else None
         if answered and not further:
             await self._finish(moved)
@@ -71,6 +71,9 @@ class _Run:
 
     def _provider_call(self, row: Row) -> ProviderCall:
         return ProviderCall(self._workshop, self._delivery, self._spec, self._inputs, self._calls[row["call"]], row)
+
+    def _answered(self) -> int:
+        return sum(1 for checkpoint in self._checkpoints.values() if checkpoint.answer)
 
     def _answers(self) -> list[Answer]:
         checkpoints = map(self._checkpoints.get, range(len(self._calls)))
@@ -124,8 +127,7 @@ class _Run:
             if progress.remote_status:
                 ending["progress"] = progress.remote_status
         if len(self._calls) > 1 and "progress" not in ending:
-            done = sum(1 for checkpoint in self._checkpoints.values() if checkpoint.answer)
-            ending["progress"] = f"{done} of {len(self._calls)} calls done"
+            ending["progress"] = f"{self._answered()} of {len(self._calls)} calls done"
         if further:
             ending["calls"] = len(self._calls) + 1
             model = self._workshop.config.catalogue[self._delivery.route["model"]]

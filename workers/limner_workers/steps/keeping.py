@@ -104,11 +104,9 @@ class Keeper:
         seed = purchases[index].seed
         about: dict[str, Any]
         if isinstance(call, Draw):
-            sources = [*call.references, *filter(None, (call.mask, call.pose))]
             about = {"prompt": call.prompt, "title": call.title, "alt": call.alt}
             seed = call.seed if seed is None else seed
         else:
-            sources = list(call.images)
             about = {"title": getattr(call, "title", None)}
         if amount is not None:
             # The shares add up to the charge exactly.
@@ -135,6 +133,6 @@ class Keeper:
             # The prompt has its own field, and an article would be copied into each of its illustrations.
             parameters={name: value for name, value in spec.params.items() if name not in ("prompt", "article")},
             seed=seed,
-            source_images=tuple([source.id for source in sources]),
+            source_images=tuple([source.id for source in call.images]),
             **about,
         )
