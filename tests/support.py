@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import closing
 
+import msgspec
 import tomli_w
 from PIL import Image
 
@@ -132,12 +133,20 @@ class Stack:
     def events(self):
         return [json.loads(fields["event"]) for _, fields in self.redis.xrange("limner:events")]
 
+    def unpacked(self, *command):
+        """For what Redis holds as MessagePack."""
+        return msgspec.msgpack.decode(self.redis.execute_command(*command, NEVER_DECODE=True))
+
+    def change_limit(self, scope, **changes):
+        key = f"limner:limit:{scope}"
+        self.redis.set(key, msgspec.msgpack.encode(self.unpacked("GET", key) | changes))
+
     def leaks(self):
         """Slots, reserves, leases and queue entries: with every job finished, there should be none."""
         found = {
             key: limit["flight"]
             for key in self.redis.keys("limner:limit:*")
-            if (limit := json.loads(self.redis.get(key)))["flight"]
+            if (limit := self.unpacked("GET", key))["flight"]
         }
         for key in self.redis.keys("limner:budget:*"):
             found |= {(key, f): v for f, v in self.redis.hgetall(key).items() if f.startswith("reserved:") and v != "0"}

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 class Backend:
     """Use from one event loop."""
 
-    def __init__(self, config: Config, *, patience_s: float = 5) -> None:
+    def __init__(self, config: Config, *, patience_s: float = 5, link: Link | None = None) -> None:
         self.config = config
-        self.link = Link(config, patience_s=patience_s)
+        self.link = link or Link(config, patience_s=patience_s)
         self.notices = Notices(self.link.pool)
         self.guard = Guard(config.network.allow_hosts)
 

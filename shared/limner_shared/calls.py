@@ -1,14 +1,14 @@
 """What a tool asks of a model, in terms that no provider owns, and what comes back."""
 
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import Field
+from msgspec import field
 
 from limner_shared.jobs import Adjustment, Failure, Image
-from limner_shared.values import Value
+from limner_shared.values import Inner
 
 
-class Source(Value):
+class Source(Inner, frozen=True, kw_only=True):
     """An input image: an object in the bucket (`key`), or a catalogue entry that lives at `url`."""
 
     id: str
@@ -18,7 +18,7 @@ class Source(Value):
     height: int
 
 
-class Size(Value):
+class Size(Inner, frozen=True):
     """The pixels to expect. `ratio` and `tier` are set when they name one of the model's presets."""
 
     width: int
@@ -27,8 +27,7 @@ class Size(Value):
     tier: str | None = None
 
 
-class Draw(Value):
-    kind: Literal["draw"] = "draw"
+class Draw(Inner, frozen=True, kw_only=True, tag="draw"):
     prompt: str
     n: int = 1
     size: Size
@@ -39,7 +38,7 @@ class Draw(Value):
     references: tuple[Source, ...] = ()
     mask: Source | None = None
     pose: Source | None = None
-    extra: dict[str, Any] = Field(default_factory=dict)
+    extra: dict[str, Any] = field(default_factory=dict)
     # For the library only; never sent.
     title: str | None = None
     alt: str | None = None
@@ -50,33 +49,31 @@ class Draw(Value):
         return (*self.references, *filter(None, (self.mask, self.pose)))
 
 
-class Read(Value):
-    kind: Literal["read"] = "read"
+class Read(Inner, frozen=True, kw_only=True, tag="read"):
     prompt: str
     images: tuple[Source, ...]
     json_schema: dict[str, Any] | None = None
     max_tokens: int
 
 
-class Compute(Value):
+class Compute(Inner, frozen=True, tag="compute"):
     """Work on the `local` pool, done by the tool itself."""
 
-    kind: Literal["compute"] = "compute"
     images: tuple[Source, ...]
     title: str | None = None
 
 
-Call = Annotated[Draw | Read | Compute, Field(discriminator="kind")]
+Call = Draw | Read | Compute
 
 
-class Plan(Value):
+class Plan(Inner, frozen=True):
     """Each call takes its own quota, has its own ledger rows and is never bought again once answered."""
 
     calls: tuple[Call, ...]
     adjustments: tuple[Adjustment, ...] = ()
 
 
-class Usage(Value):
+class Usage(Inner, frozen=True):
     """What the provider says that it counted. None is unknown, not zero."""
 
     images: int | None = None
@@ -89,7 +86,7 @@ class Usage(Value):
     billable_units: str | None = None
 
 
-class Answer(Value):
+class Answer(Inner, frozen=True):
     """How a call ended for good. `failure` beside images says why the others are missing."""
 
     images: tuple[Image, ...] = ()

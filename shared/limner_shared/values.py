@@ -2,9 +2,11 @@
 
 import os
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
 # Pools, models and tenants appear in Redis keys, object keys and metric labels, so their alphabet is narrow.
@@ -23,6 +25,27 @@ class Input(Value):
     """What people write: an unknown key is a mistake."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Inner(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What only Limner's own code makes and reads, several times for each job, and so builds without validation.
+
+    A default is not stored, so changing one changes the stored format.
+    """
+
+
+N = TypeVar("N", bound=Inner)
+
+encode: Callable[[Inner], bytes] = msgspec.json.Encoder(enc_hook=lambda value: msgspec.Raw(to_json(value))).encode
+
+
+def decoder(shape: type[N]) -> Callable[[bytes], N]:
+    """Reads what `encode` wrote."""
+
+    def public(kind: type[Value], fields: Any) -> Value:
+        return kind.model_validate(fields)
+
+    return msgspec.json.Decoder(shape, dec_hook=public).decode
 
 
 def new_id(prefix: str) -> str:

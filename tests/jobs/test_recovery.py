@@ -71,7 +71,7 @@ def test_a_late_holder_settles_its_row_and_its_image_is_used(stack, client):
     os.kill(worker.pid, signal.SIGSTOP)
     stack.sim.release()
     next(seen for seen in client.watch(job.id) if seen.status == "queued")
-    stack.redis.set("limner:limit:ark", json.dumps(json.loads(stack.redis.get("limner:limit:ark")) | {"paused": True}))
+    stack.change_limit("ark", paused=True)
 
     os.kill(worker.pid, signal.SIGCONT)
 

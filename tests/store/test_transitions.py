@@ -1,6 +1,5 @@
 """The store under any order of submits, claims, answers, crashes, repeats and cancels, on real Redis."""
 
-import json
 from contextlib import closing
 from decimal import Decimal
 
@@ -150,7 +149,7 @@ class Store(RuleBasedStateMachine):
 
     @invariant()
     def the_books_agree(self):
-        states = [json.loads(self.redis.hget(f"limner:job:{job_id}", "state")) for job_id in self.jobs]
+        states = [self.stack.unpacked("HGET", f"limner:job:{job_id}", "state") for job_id in self.jobs]
         rows = [(state, row) for state in states for row in state["rows"]]
         events = sorted(event["subject"] for event in self.stack.events())
         assert events == sorted(state["id"] for state in states if "finished" in state)
@@ -169,7 +168,7 @@ class Store(RuleBasedStateMachine):
         spent = sum(total.billed + total.possibly_billed for total in totals if total.tenant == "capped")
         assert spent + Decimal(reserved).scaleb(-9) <= BUDGET
         for pool in POOLS:
-            flight = json.loads(self.redis.get(f"limner:limit:{pool}"))["flight"]
+            flight = self.stack.unpacked("GET", f"limner:limit:{pool}")["flight"]
             assert flight == sum("places" in row and row["pool"] == pool for _, row in rows) <= CONCURRENCY
 
     def teardown(self):
@@ -196,10 +195,10 @@ class Store(RuleBasedStateMachine):
     def _pass_time(self):
         """Ends every pause and delay, so that no step depends on the clock."""
         for key in self.redis.keys("limner:limit:*"):
-            limit = json.loads(self.redis.get(key)) | {"pause_until": 0, "sent_at": 0}
+            limit = self.stack.unpacked("GET", key) | {"pause_until": 0, "sent_at": 0, "tokens": 100}
             if "hold" in limit:
                 limit["hold"]["probe_at"] = 0 if self.claims % 4 else 9e12
-            self.redis.set(key, json.dumps(limit | {"tokens": 100}))
+            self.stack.change_limit(key.removeprefix("limner:limit:"), **limit)
         for pool in POOLS:
             for key in (f"limner:due:{pool}", f"limner:polls:{pool}", f"limner:suspects:{pool}"):
                 for job_id in self.redis.zrange(key, 0, -1):

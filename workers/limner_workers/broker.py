@@ -1,6 +1,5 @@
 """Limner's dramatiq broker: a queue and an actor for each pool, fed with jobs that are already leased."""
 
-import asyncio
 import queue
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,14 +23,19 @@ class CannotBoot(MiddlewareError):
 
 
 class LimnerBroker(dramatiq.Broker):
-    """Middleware added to it wraps each delivery. A message's id is the job's, and its queue is the pool."""
+    """Middleware added to it wraps each delivery. A message's id is the job's, and its queue is the pool.
+
+    It holds up to `slots` jobs at once: by default, one for each of the worker's threads.
+    """
 
     _loop: LoopThread
     _runtime: Runtime
+    _wrapped: bool
 
-    def __init__(self, config: Config, alive_file: Path | None = None) -> None:
+    def __init__(self, config: Config, *, slots: int | None = None, alive_file: Path | None = None) -> None:
         super().__init__(middleware=[])
         self._config = config
+        self._slots = slots
         self._alive_file = alive_file
         self._inboxes: dict[str, queue.SimpleQueue[dramatiq.MessageProxy]] = {}
         self.queues = self._inboxes
@@ -55,9 +59,11 @@ class LimnerBroker(dramatiq.Broker):
         raise LimnerError("invalid_params", "jobs enter through limner.Client, and Limner does their retries itself")
 
     def boot(self, threads: int, pools: set[str] | None) -> None:
+        # An actor keeps its thread to the end of a delivery only so that a user's middleware can see that end.
+        self._wrapped = any(not isinstance(each, _Lifecycle) for each in self.middleware)
         served = [pool for pool in self._config.pools if not pools or pool in pools]
         # One thread stays free to start webhooks, so that they never wait for a slow model.
-        slots = max(1, threads - (CALLBACK_POOL in served))
+        slots = self._slots or max(1, threads - (CALLBACK_POOL in served))
 
         async def open_runtime() -> None:
             self._runtime = Runtime(self._config, slots, self._hand_over)
@@ -99,11 +105,11 @@ class LimnerBroker(dramatiq.Broker):
     def _act(self, lease: str) -> None:
         delivery = self._waiting.pop(lease)
         work = self._runtime.deliver(delivery)
-        if delivery.route["pool"] == CALLBACK_POOL:
-            # A slow receiver must hold no thread.
-            asyncio.run_coroutine_threadsafe(work, self._loop.loop)
-        else:
+        # A slow receiver of webhooks must never hold a thread.
+        if self._wrapped and delivery.route["pool"] != CALLBACK_POOL:
             self._loop.run(work)
+        else:
+            self._loop.start(work)
 
 
 class _Consumer(dramatiq.Consumer):

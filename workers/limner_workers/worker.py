@@ -30,10 +30,10 @@ def working(
     """Serves `pools` (by default, all) for the length of the block, then finishes the calls in flight."""
     for pool in set(pools) - set(config.pools):
         raise invalid(f"there is no pool {pool!r} ({nearest(pool, config.pools)})")
-    broker = LimnerBroker(config, alive_file)
+    broker = LimnerBroker(config, slots=concurrency, alive_file=alive_file)
     for each in middleware:
         broker.add_middleware(each)
-    threads = concurrency + (not pools or CALLBACK_POOL in pools)
+    threads = concurrency + (not pools or CALLBACK_POOL in pools) if middleware else 1
     worker = dramatiq.Worker(broker, queues=set(pools), worker_threads=threads, worker_timeout=_IDLE_WAKE_MS)
     try:
         worker.start()

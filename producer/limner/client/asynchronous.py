@@ -13,6 +13,7 @@ from limner.client.transport import Transport
 from limner.producer import JobRequest
 from limner.producer.offers import ToolInfo
 from limner_shared.assets import is_url
+from limner_shared.backend import Backend
 from limner_shared.config import Config, load_config
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.imaging.rules import MAX_BYTES
@@ -75,7 +76,13 @@ class AsyncClient:
 
             self._transport = Http(url, api_key)
         else:
-            self._transport = Direct(config if isinstance(config, Config) else load_config(config), tenant or "default")
+            self._transport = Direct(Backend(config if isinstance(config, Config) else load_config(config)), tenant)
+
+    @classmethod
+    def _over(cls, transport: Transport) -> Self:
+        client = cls.__new__(cls)
+        client._transport = transport
+        return client
 
     async def __aenter__(self) -> Self:
         return self

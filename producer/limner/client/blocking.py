@@ -4,11 +4,12 @@ import threading
 import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from limner.client.asynchronous import AsyncClient
+from limner.client.asynchronous import AsyncClient, JobOptions, Params
+from limner.client.session import Session, ShortcutSession
 from limner_shared.config import Config, load_config
-from limner_shared.loop import LoopThread
+from limner_shared.jobs import Job
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,23 +44,6 @@ def _iterating(
     return iterate
 
 
-class _Session:
-    def __init__(self, client: AsyncClient) -> None:
-        self.client = client
-        self.thread = LoopThread("limner-client")
-        self.pid = os.getpid()
-
-    def close(self) -> None:
-        if self.pid != os.getpid():
-            return
-        if self.thread.is_current:
-            # The garbage collector can drop a client on any thread, its own included.
-            threading.Thread(target=self.close).start()
-            return
-        self.thread.run(self.client.close())
-        self.thread.close()
-
-
 class Client:
     """`AsyncClient` for code that blocks. Safe to share between threads, and to keep across a fork."""
 
@@ -73,7 +57,11 @@ class Client:
     ) -> None:
         if not (url or api_key or isinstance(config, Config)):
             config = load_config(config)
-        self._connect = functools.partial(AsyncClient, config, tenant=tenant, url=url, api_key=api_key)
+        self._connect: Callable[[], Session]
+        if isinstance(config, Config) and not (url or api_key or config.redis.sentinels):
+            self._connect = lambda: ShortcutSession(config, tenant)
+        else:
+            self._connect = lambda: Session(lambda _: AsyncClient(config, tenant=tenant, url=url, api_key=api_key))
         self._lock = threading.Lock()
         self._open()
 
@@ -83,7 +71,10 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    submit = _blocking(AsyncClient.submit)
+    def submit(self, tool: str, params: Params | None = None, **options: Unpack[JobOptions]) -> Job:
+        """Returns once the job is safely stored. Raises `LimnerError` if it is refused, and then nothing is spent."""
+        return self._session().submit(tool, lambda client: client.submit(tool, params, **options))
+
     submit_many = _blocking(AsyncClient.submit_many)
     estimate = _blocking(AsyncClient.estimate)
     get = _blocking(AsyncClient.get)
@@ -104,10 +95,10 @@ class Client:
         self._close()
 
     def _open(self) -> None:
-        self._current = _Session(self._connect())
+        self._current = self._connect()
         self._close = weakref.finalize(self, self._current.close)
 
-    def _session(self) -> _Session:
+    def _session(self) -> Session:
         with self._lock:
             if self._current.pid != os.getpid() or not self._close.alive:
                 self._open()

@@ -7,7 +7,6 @@ from typing import Any
 from limner.producer import JobRequest, Producer
 from limner.producer.offers import ToolInfo
 from limner_shared.backend import Backend
-from limner_shared.config import Config
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.jobs import Estimate, Event, Image, Job
 from limner_shared.store import events
@@ -15,10 +14,10 @@ from limner_shared.validation import check_tenant
 
 
 class Direct:
-    def __init__(self, config: Config, tenant: str) -> None:
-        self._backend = Backend(config)
+    def __init__(self, backend: Backend, tenant: str | None) -> None:
+        self._backend = backend
         self._producer = Producer(self._backend)
-        self._tenant = check_tenant(tenant)
+        self._tenant = check_tenant(tenant or "default")
 
     async def submit(self, request: JobRequest) -> Job:
         return await self._producer.submit(self._tenant, request)

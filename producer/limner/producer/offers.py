@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import orjson
+import msgspec
 
 from limner.producer import routing
 from limner.producer.settings import Settings
@@ -52,7 +52,9 @@ async def standings(backend: Backend, settings: Settings, tenant: str) -> dict[s
     await settings.refresh()
     pools = list(backend.config.providers)
     stored = await backend.link.call("MGET", *(f"limner:limit:{pool}" for pool in pools)) if pools else []
-    holds = {pool: orjson.loads(limit).get("hold") for pool, limit in zip(pools, stored, strict=True) if limit}
+    holds = {
+        pool: msgspec.msgpack.decode(limit).get("hold") for pool, limit in zip(pools, stored, strict=True) if limit
+    }
     keyless = {pool: hold["message"] for pool, hold in holds.items() if hold and hold["code"] == "not_configured"}
     return {name: _standing(backend, settings, tenant, tool, keyless) for name, tool in TOOLS.items()}
 

@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -185,7 +185,7 @@ class Producer:
     ) -> None:
         """Adds to `outcomes` chunk by chunk. Redis works on the next chunk while this one's jobs are built."""
 
-        def send(start: int) -> "tuple[list[Submission], asyncio.Future[Any]]":
+        def send(start: int) -> tuple[list[Submission], Awaitable[Any]]:
             new = [item for item in drafted[start : start + _CHUNK] if isinstance(item, Submission)]
             return new, jobs.send(self._link, self.config, tenant, version, new)
 

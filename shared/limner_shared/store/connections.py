@@ -1,9 +1,11 @@
 """Opens Redis connections as the config says: plain, TLS, or through Sentinel."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import redis
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import parse_url
 from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
@@ -27,7 +29,7 @@ class _SentinelPool(SentinelConnectionPool):
 def connection_pool(config: Config) -> ConnectionPool:
     """Connections have no read timeout of their own: whoever uses one bounds the wait."""
     try:
-        options = _options(config)
+        options = _options(config, parse_url)
         pool = _through_sentinel(config, options) if config.redis.sentinels else ConnectionPool(**options)
         pool.make_connection()  # type: ignore[no-untyped-call]  # Checks the options, and does not connect.
     except (ValueError, TypeError, RedisError):
@@ -40,9 +42,16 @@ def connection_pool(config: Config) -> ConnectionPool:
     return pool
 
 
-def _options(config: Config) -> dict[str, Any]:
+def blocking_connection(config: Config, timeout_s: float) -> Any:
+    """For a config that `connection_pool` has accepted, and that names no sentinels."""
+    options = _options(config, redis.connection.parse_url)
+    options["socket_timeout"] = timeout_s
+    return redis.ConnectionPool(**options).make_connection()
+
+
+def _options(config: Config, parse: Callable[[str], Mapping[str, Any]]) -> dict[str, Any]:
     settings = config.redis
-    options: dict[str, Any] = {"socket_connect_timeout": 3, **parse_url(settings.url)}
+    options: dict[str, Any] = {"socket_connect_timeout": 3, **parse(settings.url)}
     # Whatever the URL says: replies are read as RESP2, and some are long in coming.
     options |= {"protocol": 2, "socket_timeout": None}
     if settings.password_env:

@@ -2,18 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypedDict
 
+import msgspec
 import orjson
 
 from limner_shared.errors import Code, LimnerError
 from limner_shared.jobs import Adjustment, Failure, Outcome, Result
-from limner_shared.store.link import Argument, Link, fields_of
-from limner_shared.store.records import Checkpoint, Route, Row, State
-from limner_shared.values import to_json
+from limner_shared.store.link import Link, fields_of
+from limner_shared.store.records import Checkpoint, Route, Row, State, read_checkpoint, read_state
+from limner_shared.values import encode, to_json
 
-# lua/checkpoint.lua's answer when Redis has lost the row of a call that may be billed.
+# lua/lib/checkpoint.lua's answer when Redis has lost the row of a call that may be billed.
 _ROW_GONE = -2
 
 
@@ -26,7 +28,7 @@ class ClaimTerms(TypedDict, total=False):
 
 
 class Settlement(TypedDict, total=False):
-    """What lua/checkpoint.lua is told of a call. With no `outcome`, the call goes on remotely."""
+    """What lua/lib/checkpoint.lua is told of a call. With no `outcome`, the call goes on remotely."""
 
     outcome: Outcome
     amount: int
@@ -67,7 +69,7 @@ class Delivery:
         self._link = link
         self._offset_s = now_ms / 1000 - time.monotonic()
         self.fields = fields
-        self.state: State = orjson.loads(fields[b"state"])
+        self.state: State = read_state(fields[b"state"])
         self.id = self.state["id"]
         self.token = self.state["token"]
         self.route: Route = self.state["routes"][self.state["route"] - 1]
@@ -86,7 +88,7 @@ class Delivery:
 
     def checkpoints(self) -> dict[int, Checkpoint]:
         parts = ((name, value) for name, value in self.fields.items() if name.startswith(b"part:"))
-        return {int(name[5:]): Checkpoint.model_validate_json(value) for name, value in parts}
+        return {int(name[5:]): read_checkpoint(value) for name, value in parts}
 
     def checkpoint(
         self, number: int, settlement: Settlement, detail: Mapping[str, Any], checkpoint: Checkpoint | None = None
@@ -95,14 +97,16 @@ class Delivery:
         answered = bool(checkpoint and checkpoint.answer)
         options = {"id": self.id, "token": self.token, "number": number, "answered": answered, **settlement}
         detail_json = orjson.dumps(detail)
-        sent = self._insist("checkpoint", options, detail_json, to_json(checkpoint) if checkpoint else b"")
+        sent = self._step(b"checkpoint", options, detail_json, encode(checkpoint) if checkpoint else b"")
 
         async def recorded() -> int:
             answer: int = await sent
             if answer != _ROW_GONE:
                 return answer
             row = next(row for row in self.state["rows"] if row["number"] == number)
-            await self._insist("stray", {"job": self.state, "row": row, **settlement}, detail_json)
+            await _insist(
+                partial(self._link.start, "stray", {"job": self.state, "row": row, **settlement}, detail_json)
+            )
             return -1
 
         return recorded()
@@ -127,25 +131,29 @@ class Delivery:
         ]
         if checkpoints:
             options["parts"] = [(index, bool(checkpoint.answer)) for index, checkpoint in checkpoints.items()]
-            texts += map(to_json, checkpoints.values())
-        return self._insist("release", options, *texts, *assets)
+            texts += map(encode, checkpoints.values())
+        return self._step(b"release", options, *texts, *assets)
 
     def abandon(self, *, unsent: bool) -> Awaitable[int]:
         """Counts as a lost lease. `unsent` says that no provider was called."""
-        return self._insist("abandon", {"id": self.id, "token": self.token, "unsent": unsent})
+        return _insist(partial(self._link.start, "abandon", {"id": self.id, "token": self.token, "unsent": unsent}))
 
-    def _insist(self, name: str, options: object, *texts: Argument) -> Awaitable[Any]:
-        async def until_taken(reply: "asyncio.Future[Any]") -> Any:
-            while True:
-                try:
-                    return await reply
-                except LimnerError as error:
-                    if not error.retryable:
-                        raise
-                await asyncio.sleep(1)
-                reply = self._link.start(name, options, *texts)
+    def _step(self, name: bytes, options: object, *texts: bytes) -> Awaitable[Any]:
+        return _insist(partial(self._link.join, "deliveries", name, msgspec.msgpack.encode(options), *texts))
 
-        return until_taken(self._link.start(name, options, *texts))
+
+def _insist(send: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+    async def until_taken(reply: Awaitable[Any]) -> Any:
+        while True:
+            try:
+                return await reply
+            except LimnerError as error:
+                if not error.retryable:
+                    raise
+            await asyncio.sleep(1)
+            reply = send()
+
+    return until_taken(send())
 
 
 async def claim(

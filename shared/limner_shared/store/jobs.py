@@ -3,11 +3,12 @@
 import asyncio
 import hashlib
 import heapq
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
 import orjson
 
 from limner_shared.config import Config
@@ -16,7 +17,7 @@ from limner_shared.jobs import FINAL, Job, Result
 from limner_shared.store.link import Argument, Link, fields_of
 from limner_shared.store.records import Route, Spec
 from limner_shared.store.views import present
-from limner_shared.values import new_id, to_json
+from limner_shared.values import encode, new_id, to_json
 
 Shelf = Literal["open", "succeeded", "failed", "cancelled"]
 SHELVES: tuple[Shelf, ...] = ("open", *FINAL)
@@ -58,8 +59,8 @@ def submission(
     if callback_url:
         state["receiver"] = _receiver(tenant, callback_url)
     return Submission(
-        orjson.dumps(state),
-        to_json(spec),
+        msgspec.msgpack.encode(state),
+        encode(spec),
         f'"traceparent":"{spec.traceparent}","tenant":"{tenant}"'.encode(),
         orjson.dumps({"owner": spec.owner, "trace_id": spec.trace_id, "metadata": metadata})[1:-1],
         (callback_url or "").encode(),
@@ -73,7 +74,7 @@ def missing(job_id: str) -> LimnerError:
 
 def send(
     link: Link, config: Config, tenant: str, settings_version: str, submissions: Sequence[Submission]
-) -> "asyncio.Future[Any]":
+) -> Awaitable[Any]:
     """Sends at once; `outcomes` reads the reply."""
     options = {
         "tenant": tenant,
@@ -87,12 +88,14 @@ def send(
 async def outcomes(link: Link, submissions: Sequence[Submission], replies: list[Any] | None) -> list[Job | LimnerError]:
     if replies is None:
         raise SettingsChanged
-    known = [body.decode() for kind, body in replies if kind == b"same"]
+    known = [reply[1].decode() for reply in replies if reply[0] == b"same"]
     earlier = dict(zip(known, await get_many(link, known), strict=True)) if known else {}
     found: list[Job | LimnerError] = []
-    for (kind, body), sent in zip(replies, submissions, strict=True):
+    for (kind, body, *waiting), sent in zip(replies, submissions, strict=True):
         if kind == b"new":
-            found.append(present(body, {b"spec": sent.spec, b"echo": sent.echo, b"result": sent.result}))
+            found.append(
+                present({b"state": body, b"spec": sent.spec, b"echo": sent.echo, b"result": sent.result}, *waiting)
+            )
         elif kind == b"same":
             found.append(earlier[body.decode()] or missing(body.decode()))
         else:
@@ -112,7 +115,7 @@ async def key_is_used(link: Link, tenant: str, idempotency_key: str) -> bool:
 
 async def get_many(link: Link, job_ids: Sequence[str]) -> list[Job | None]:
     replies = await link.start("get", job_ids) if job_ids else []
-    return [present(reply[0], fields_of(reply[1])) if reply else None for reply in replies]
+    return [present(fields_of(reply[0]), *reply[1:]) if reply else None for reply in replies]
 
 
 async def get(link: Link, job_id: str, tenant: str | None) -> Job:

@@ -3,8 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable
+from itertools import chain
+from typing import Any
 
 import hiredis
 import orjson
@@ -23,14 +24,47 @@ Argument = bytes | str | int | float
 BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
 pack_command: Callable[[tuple[Argument, ...]], bytes] = hiredis.pack_command  # type: ignore[assignment]
 _BATCH = 512
+# Calls in one joint command: no long pause for Redis's other clients.
+_JOINT = 64
 _REPLY_TIMEOUT_S = 10
 _WARN_EVERY_S = 30
 
 
-class _Command(NamedTuple):
-    packed: bytes
-    script: Script | None
-    reply: "asyncio.Future[Any]"
+class _Command:
+    __slots__ = ("packed", "reply", "script")
+
+    def __init__(self, packed: bytes, lua: Script | None) -> None:
+        self.packed = packed
+        self.script = lua
+        self.reply: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+
+    @property
+    def wanted(self) -> bool:
+        return not self.reply.done()
+
+    def settle(self, answer: object) -> None:
+        _settle(self.reply, answer)
+
+
+class _Joint:
+    """Calls of one script that leave as one command."""
+
+    def __init__(self, lua: Script) -> None:
+        self.script = lua
+        self.calls: list[tuple[bytes, ...]] = []
+        self.replies: list[asyncio.Future[Any]] = []
+
+    @property
+    def packed(self) -> bytes:
+        return pack_script(self.script, [len(call) for call in self.calls], *chain.from_iterable(self.calls))
+
+    @property
+    def wanted(self) -> bool:
+        return not all(reply.done() for reply in self.replies)
+
+    def settle(self, answer: Any) -> None:
+        for index, reply in enumerate(self.replies):
+            _settle(reply, answer if isinstance(answer, Exception) else answer[index])
 
 
 class Link:
@@ -44,18 +78,32 @@ class Link:
         self._patience_s = patience_s
         self._connection: AbstractConnection | None = None
         self._loaded: set[str] = set()
-        self._pending: list[_Command] = []
+        self._pending: list[_Command | _Joint] = []
+        self._joinable: _Joint | None = None
         self._pump: asyncio.Task[None] | None = None
         self._has_connected = False
 
-    def call(self, *arguments: Argument) -> "asyncio.Future[Any]":
+    def call(self, *arguments: Argument) -> Awaitable[Any]:
         """Sends a plain command, in the order of these calls. Replies are RESP2, with strings as bytes."""
-        return self._send(arguments, None)
+        return self._send(pack_command(arguments), None)
 
-    def start(self, name: str, options: object = None, *texts: Argument) -> "asyncio.Future[Any]":
+    def start(self, name: str, options: object = None, *texts: Argument) -> Awaitable[Any]:
         """Runs lua/NAME.lua with `options` as JSON in ARGV[1]. Long texts follow, so that Lua need not parse them."""
         lua = script(name)
-        return self._send(("EVALSHA", lua.sha, 0, orjson.dumps(options), *texts), lua)
+        return self._send(pack_script(lua, options, *texts), lua)
+
+    def join(self, name: str, *arguments: bytes) -> Awaitable[Any]:
+        """Adds a call to a run of the script that has yet to leave, or begins one. Nothing is held back to fill it.
+
+        The script finds the number of each call's arguments in its options, and answers with a reply for each.
+        """
+        lua, joint = script(name), self._joinable
+        if joint is None or joint.script is not lua or len(joint.calls) == _JOINT:
+            joint = self._joinable = _Joint(lua)
+            self._queue(joint)
+        joint.calls.append(arguments)
+        joint.replies.append(asyncio.get_running_loop().create_future())
+        return joint.replies[-1]
 
     async def run(self, name: str, options: object = None, *texts: Argument) -> Any:
         """The same, for a script that answers in JSON."""
@@ -69,13 +117,15 @@ class Link:
         await self._drop()
         await self.pool.disconnect()
 
-    def _send(self, arguments: tuple[Argument, ...], lua: Script | None) -> "asyncio.Future[Any]":
-        loop = asyncio.get_running_loop()
-        reply = loop.create_future()
-        self._pending.append(_Command(pack_command(arguments), lua, reply))
+    def _send(self, packed: bytes, lua: Script | None) -> Awaitable[Any]:
+        command = _Command(packed, lua)
+        self._queue(command)
+        return command.reply
+
+    def _queue(self, command: _Command | _Joint) -> None:
+        self._pending.append(command)
         if self._pump is None:
-            self._pump = loop.create_task(self._drain())
-        return reply
+            self._pump = asyncio.create_task(self._drain())
 
     async def _drain(self) -> None:
         broken_at: float | None = None
@@ -99,21 +149,20 @@ class Link:
                             _warn(failure)
                         await asyncio.sleep(0.1)
                     # What its caller has given up must not take effect long after.
-                    self._pending = [command for command in self._pending if not command.reply.done()]
-                except exceptions.RedisError as error:
-                    await self._drop()
-                    self._fail(_refusal(error))
+                    self._pending = [command for command in self._pending if command.wanted]
+                    self._joinable = None
                 except Exception as error:
                     await self._drop()
                     self._fail(error)
         finally:
             self._pump = None
 
-    async def _exchange(self, batch: list[_Command]) -> None:
+    async def _exchange(self, batch: list[_Command | _Joint]) -> None:
         connection = self._connection or await self._connect()
         for lua in {command.script for command in batch if command.script and command.script.sha not in self._loaded}:
             await _ask(connection, "SCRIPT", "LOAD", lua.source)
             self._loaded.add(lua.sha)
+        self._joinable = None
         await connection.send_packed_command(b"".join([command.packed for command in batch]), check_health=False)
         answered = 0
         try:
@@ -123,11 +172,8 @@ class Link:
                 except (exceptions.ReadOnlyError, exceptions.NoScriptError):
                     raise
                 except exceptions.ResponseError as error:
-                    if not command.reply.done():
-                        command.reply.set_exception(_refusal(error))
-                else:
-                    if not command.reply.done():
-                        command.reply.set_result(reply)
+                    reply = error
+                command.settle(reply)
                 answered += 1
         finally:
             del self._pending[:answered]
@@ -154,10 +200,22 @@ class Link:
             await connection.disconnect(nowait=True)
 
     def _fail(self, error: Exception) -> None:
-        failed, self._pending = self._pending, []
+        failed, self._pending, self._joinable = self._pending, [], None
         for command in failed:
-            if not command.reply.done():
-                command.reply.set_exception(error)
+            command.settle(error)
+
+
+def pack_script(lua: Script, options: object, *texts: Argument) -> bytes:
+    return pack_command(("EVALSHA", lua.sha, 0, orjson.dumps(options), *texts))
+
+
+def _settle(reply: "asyncio.Future[Any]", answer: object) -> None:
+    if reply.done():
+        return
+    if isinstance(answer, Exception):
+        reply.set_exception(_refusal(answer) if isinstance(answer, exceptions.RedisError) else answer)
+    else:
+        reply.set_result(answer)
 
 
 def _unreachable(error: Exception) -> LimnerError:

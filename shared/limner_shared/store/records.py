@@ -1,11 +1,14 @@
 """The stored form of a job. `lua/README.md` says who writes what."""
 
+from collections.abc import Callable
 from typing import Any, NotRequired, TypedDict
+
+import msgspec
 
 from limner_shared.calls import Answer, Plan
 from limner_shared.errors import Code
 from limner_shared.jobs import Failure, Outcome, Status
-from limner_shared.values import Value
+from limner_shared.values import Inner, decoder
 
 
 class Route(TypedDict):
@@ -42,7 +45,7 @@ class Row(TypedDict):
 
 
 class State(TypedDict):
-    """Only Lua changes this. Times are Redis's, in milliseconds; `route` counts from 1; an empty list reads as {}."""
+    """Only Lua changes this. Times are Redis's, in milliseconds; `route` counts from 1."""
 
     id: str
     tenant: str
@@ -67,7 +70,7 @@ class State(TypedDict):
     moves: NotRequired[list[dict[str, str]]]
 
 
-class Spec(Value):
+class Spec(Inner, frozen=True, kw_only=True):
     """What was asked, fixed at submit. `plans` has one plan for each route."""
 
     params: dict[str, Any]
@@ -80,14 +83,14 @@ class Spec(Value):
     secret: str
 
 
-class Purchase(Value):
+class Purchase(Inner, frozen=True):
     """An image that is paid for. With no `url` it came inline, and only the bucket can still have it."""
 
     url: str | None = None
     seed: int | None = None
 
 
-class Checkpoint(Value):
+class Checkpoint(Inner, frozen=True):
     """How far one call has come: running remotely, bought but not yet stored, or answered."""
 
     attempt: int
@@ -97,3 +100,8 @@ class Checkpoint(Value):
     amount: int | None = None
     failed_downloads: int = 0
     answer: Answer | None = None
+
+
+read_state: Callable[[bytes], State] = msgspec.msgpack.decode
+read_spec = decoder(Spec)
+read_checkpoint = decoder(Checkpoint)

@@ -1,4 +1,4 @@
-"""Loads the Lua. A line `--uses: a b` puts lib/a.lua and lib/b.lua in front of a file, each once."""
+"""Loads the Lua. A line `--uses: a b` stands for lib/a.lua and lib/b.lua, unless an earlier line has included them."""
 
 import hashlib
 import re
@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _LUA = Path(__file__).with_name("lua")
-_USES = re.compile(r"^--uses: (.+)$", re.MULTILINE)
-_FLAGS = re.compile(r"\A#!lua.*")
+_USES = re.compile(r"^ *--uses: (.+)$", re.MULTILINE)
 
 
 class Script(NamedTuple):
@@ -17,19 +16,18 @@ class Script(NamedTuple):
 
 
 def assemble(body: str) -> Script:
-    parts: dict[str, str] = {}
+    included: set[str] = set()
 
-    def include(text: str) -> None:
-        for name in " ".join(_USES.findall(text)).split():
-            if name not in parts:
-                library = (_LUA / "lib" / f"{name}.lua").read_text(encoding="utf-8")
-                include(library)
-                parts[name] = library
+    def library(name: str) -> str:
+        if name in included:
+            return ""
+        included.add(name)
+        return expand((_LUA / "lib" / f"{name}.lua").read_text(encoding="utf-8"))
 
-    include(body)
-    # Redis reads a script's flags only from its first line.
-    flags = _FLAGS.findall(body)
-    source = "\n".join([*flags, *parts.values(), _FLAGS.sub("", body)])
+    def expand(text: str) -> str:
+        return _USES.sub(lambda line: "".join(map(library, line[1].split())), text)
+
+    source = expand(body)
     return Script(hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), source)
 
 

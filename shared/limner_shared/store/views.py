@@ -1,60 +1,59 @@
 """Turns a stored job into the `Job` that callers see."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
+import msgspec
 import orjson
 
 from limner_shared.jobs import PRIORITIES, Job
 from limner_shared.money import Cost, from_nanos
-from limner_shared.store.records import Row, State
+from limner_shared.store.records import Row, read_spec, read_state
 from limner_shared.values import moment
 
 _LOST = {"code": "unknown", "message": "the worker was lost during this call", "possibly_billed": True}
 
 
-def present(view_json: bytes, fields: Mapping[bytes, bytes]) -> Job:
-    """`view_json` comes from lib/view.lua, and `fields` from the job's hash."""
-    view = orjson.loads(view_json)
-    state: State = view["state"]
-    spec = orjson.loads(fields[b"spec"])
+def present(fields: Mapping[bytes, bytes], waiting: bytes | None, cost: bytes | None = None) -> Job:
+    """`fields` come from the job's hash, `waiting` from lib/waiting.lua and `cost` from lib/ledger.lua."""
+    state, spec = read_state(fields[b"state"]), read_spec(fields[b"spec"])
+    adjustments: list[Any] = [
+        {"parameter": "model", "requested": move["from"], "used": move["to"], "reason": move["reason"]}
+        for move in state.get("moves", ())
+    ]
     job = {
         "id": state["id"],
         "tool": state["tool"],
         "status": state["status"],
-        "params": spec["params"],
+        "params": spec.params,
         "tenant": state["tenant"],
         "priority": PRIORITIES[state["priority"]],
-        "pinned_model": spec.get("pinned_model"),
-        "cost": view.get("cost") or _nothing(),
+        "pinned_model": spec.pinned_model,
+        "cost": orjson.loads(cost) if cost else _nothing(),
         "attempts": [_attempt(row, fields.get(b"row:%d" % row["number"], b"{}")) for row in state["rows"]],
         "progress": state.get("progress"),
         "throttles": state.get("throttles", 0),
         "created_at": moment(state["created"]),
         "deadline": moment(state["deadline"]),
-        "adjustments": [
-            {"parameter": "model", "requested": move["from"], "used": move["to"], "reason": move["reason"]}
-            for move in state.get("moves", ())
-        ],
+        "adjustments": adjustments,
         **orjson.loads(b"{%b}" % fields[b"echo"]),
     }
     if state["routes"]:
         route = state["routes"][state["route"] - 1]
         job["provider"], job["model"] = route["pool"], route["model"]
-        job["adjustments"] += spec["plans"][state["route"] - 1].get("adjustments", ())
+        adjustments += spec.plans[state["route"] - 1].adjustments
     if "started" in state:
         job["started_at"] = moment(state["started"])
     if "finished" in state:
         job["finished_at"] = moment(state["finished"])
     if b"adjustments" in fields:
-        job["adjustments"] += orjson.loads(fields[b"adjustments"])
+        adjustments += orjson.loads(fields[b"adjustments"])
     for name in (b"result", b"error"):
         if fields.get(name):
             job[name.decode()] = orjson.loads(fields[name])
-    if waiting := view.get("waiting"):
-        job["waiting_reason"] = _waiting_reason(state, job["provider"], waiting)
-        job["held_for"] = waiting["hold"]["code"] if waiting.get("stuck") else None
+    if waiting:
+        job["waiting_reason"], job["held_for"] = _explain(waiting, job["provider"], state.get("note"))
     return Job.model_validate(job)
 
 
@@ -81,7 +80,14 @@ def _attempt(row: Row, detail: bytes) -> dict[str, Any]:
     }
 
 
-def _waiting_reason(state: State, pool: str, waiting: dict[str, Any]) -> str:
+@lru_cache(64)
+def _explain(packed: bytes, pool: str, note: str | None) -> tuple[str, str | None]:
+    """Why the job waits, and the hold's code if only an operator can end that."""
+    waiting = msgspec.msgpack.decode(packed)
+    return _reason(waiting, pool, note), waiting["hold"]["code"] if waiting.get("stuck") else None
+
+
+def _reason(waiting: dict[str, Any], pool: str, note: str | None) -> str:
     if hold := waiting.get("hold"):
         return f"pool {pool} is held ({hold['code']}): {hold['message']}"
     if waiting.get("paused"):
@@ -89,7 +95,7 @@ def _waiting_reason(state: State, pool: str, waiting: dict[str, Any]) -> str:
     if not waiting["workers"]:
         return f"waiting for a worker: none serves pool {pool} (start one with `limner worker`)"
     if due_ms := waiting.get("due_ms"):
-        return f"trying again in {due_ms / 1000:.1f} s after {state.get('note', 'a failure')}"
+        return f"trying again in {due_ms / 1000:.1f} s after {note or 'a failure'}"
     if waiting.get("throttled"):
         return f"waiting for quota on pool {pool}"
     return f"waiting for a free slot in pool {pool}"

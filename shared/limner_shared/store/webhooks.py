@@ -14,7 +14,7 @@ from pydantic import Field
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.store.jobs import Shelf, newest_ids
 from limner_shared.store.link import Link, fields_of
-from limner_shared.store.records import Row, State
+from limner_shared.store.records import Row, State, read_state
 from limner_shared.values import Value, moment
 
 WebhookStatus = Literal["pending", "delivered", "failed"]
@@ -109,8 +109,10 @@ async def _secrets(link: Link, tenant: str, **rotation: int) -> list[str]:
 
 
 async def _get_many(link: Link, tenant: str, ids: Sequence[str]) -> list[Webhook]:
-    records = [(orjson.loads(reply[0])["state"], reply[1]) for reply in await link.start("get", ids) if reply]
-    return [_present(state, fields_of(fields)) for state, fields in records if state["tenant"] == tenant]
+    records = [fields_of(reply[0]) for reply in await link.start("get", ids) if reply]
+    return [
+        _present(state, fields) for fields in records if (state := read_state(fields[b"state"]))["tenant"] == tenant
+    ]
 
 
 def _present(state: State, fields: dict[bytes, bytes]) -> Webhook:

@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
+from msgspec.structs import replace
 from pydantic import Field, field_validator
 
 from limner_shared.calls import Answer, Call, Plan, Read, Source
@@ -74,7 +75,7 @@ class Extract(ReadTool[Params]):
             repair = (
                 f"\n\nYour last answer was:\n{previous}\n\nIt was refused: {mistake}\nSend the corrected JSON only."
             )
-            return first.model_copy(update={"prompt": first.prompt + repair})
+            return replace(first, prompt=first.prompt + repair)
         except LimnerError:
             pass  # A second call would end the same way, and be paid for.
         return None

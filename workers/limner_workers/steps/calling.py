@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import structlog
 
 from limner_shared.assets import Asset
@@ -45,7 +46,7 @@ async def store_purchases(
     except DownloadLater as error:
         failures = checkpoint.failed_downloads + 1
         log.warning("download_failed", attempt=checkpoint.attempt, reason=error.message)
-        again = checkpoint.model_copy(update={"failed_downloads": failures})
+        again = msgspec.structs.replace(checkpoint, failed_downloads=failures)
         return Progress(
             index, again, delay_s=policy.backoff_s(failures) / 2, note=f"a failed download: {error.message}"
         )
@@ -162,7 +163,7 @@ class ProviderCall:
         amount = charge(model, self._call, usage)
         if amount is not None and model.currency == self._row.get("currency"):
             settlement["amount"] = to_nanos(amount)
-        return {"usage": usage.model_dump(exclude_none=True)}
+        return {"usage": msgspec.to_builtins(usage)}
 
     def _record(self, settlement: Settlement, detail: dict[str, Any], checkpoint: Checkpoint | None) -> Awaitable[int]:
         return self._delivery.checkpoint(self._row["number"], settlement, detail, checkpoint)

@@ -11,7 +11,7 @@ from limner_shared.catalogue.pricing import ceiling
 from limner_shared.library import pack
 from limner_shared.money import to_nanos
 from limner_shared.store.deliveries import Delivery, Ending
-from limner_shared.store.records import Checkpoint, Row, Spec
+from limner_shared.store.records import Checkpoint, Row, read_spec
 from limner_shared.tools import TOOLS, Conclusion, LocalTool, QueuedTool
 from limner_workers.steps import policy
 from limner_workers.steps.calling import Progress, ProviderCall
@@ -34,7 +34,7 @@ class _Run:
         self._workshop = workshop
         self._delivery = delivery
         self._tool = tool
-        self._spec = Spec.model_validate_json(delivery.fields[b"spec"])
+        self._spec = read_spec(delivery.fields[b"spec"])
         self._params = tool.params.model_validate(self._spec.params)
         self._inputs = JobInputs(workshop, delivery)
         self._checkpoints = delivery.checkpoints()

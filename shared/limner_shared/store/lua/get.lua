@@ -1,8 +1,8 @@
---uses: clock record view
--- Answers {view, fields} for each id in args, or false where there is no such job.
+--uses: clock record ledger waiting
+-- Answers {fields, why it waits, cost} for each id in args, or false where there is no such job.
 local replies = {}
 for index, id in ipairs(args) do
-  local job, state = load(id)
-  replies[index] = job and { view(job, state), call('HGETALL', job_key(id)) } or false
+  local job = load(id)
+  replies[index] = job and { call('HGETALL', job_key(id)), why_waiting(job), cjson.encode(cost_of(job)) } or false
 end
 return replies

@@ -1,12 +1,12 @@
---uses: clock record limits budget lanes ending view
+--uses: clock record limits budget lanes waiting
 -- Accepts jobs of one tenant. ARGV[2..]: state, spec, envelope, echo, callback and result (or '') for each.
--- Answers false if the tool settings have changed since they were planned, else for each {'new', view},
--- {'same', id} or {'refused', error}.
+-- Answers false if the tool settings have changed since they were planned, else for each {'new', state, why it
+-- waits}, {'same', id} or {'refused', error}.
 
 -- If only the reply was lost, planning these jobs again would make each of them twice.
 local function is_repeat()
   for first = 2, #ARGV, 6 do
-    if call('EXISTS', job_key(cjson.decode(ARGV[first]).id)) == 1 then return true end
+    if call('EXISTS', job_key(cmsgpack.unpack(ARGV[first]).id)) == 1 then return true end
   end
 end
 
@@ -28,7 +28,7 @@ local function missing_key(job)
 end
 
 local function submit(state, spec, envelope, echo, callback, result)
-  local job = cjson.decode(state)
+  local job = cmsgpack.unpack(state)
   local fingerprint = job.fingerprint
   job.tenant, job.keep_ms, job.fingerprint = args.tenant, args.keep_ms, nil
   local known = job.key and call('GET', job.key)
@@ -57,10 +57,12 @@ local function submit(state, spec, envelope, echo, callback, result)
   state = save(job, 'spec', spec, 'envelope', envelope, 'echo', echo)
   if callback ~= '' then call('HSET', job_key(job.id), 'callback', callback) end
   if result ~= '' then
+    -- Included here, since making its functions would be a sixth of the work of any other submit.
+    --uses: ending
     finish(job, 'succeeded', nil, result)
     state = save(job)
   end
-  return { 'new', view(job, state) }
+  return { 'new', state, why_waiting(job) }
 end
 
 local replies = {}

@@ -9,7 +9,7 @@ local function limit_of(pool, model)
   local limit = limits[scope]
   if not limit then
     local stored = call('GET', 'limner:limit:' .. scope)
-    limit = stored and cjson.decode(stored) or pace.new(now)
+    limit = stored and cmsgpack.unpack(stored) or pace.new(now)
     limit.scope = scope
     limits[scope] = limit
   end
@@ -27,9 +27,9 @@ local function save_limits()
     limit.scope = nil
     if scope:find('^callbacks:') then
       -- One for each receiver, and callers choose those.
-      call('SET', 'limner:limit:' .. scope, cjson.encode(limit), 'EX', 3600)
+      call('SET', 'limner:limit:' .. scope, cmsgpack.pack(limit), 'EX', 3600)
     else
-      call('SET', 'limner:limit:' .. scope, cjson.encode(limit))
+      call('SET', 'limner:limit:' .. scope, cmsgpack.pack(limit))
     end
   end
 end

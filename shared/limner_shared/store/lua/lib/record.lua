@@ -1,10 +1,11 @@
 --uses: clock
 -- A job's small, changing state. Its large, fixed parts are other fields of the same hash, which Lua never parses.
+-- The state is MessagePack, which Lua reads and writes in a third of the time that JSON takes.
 local function job_key(id) return 'limner:job:' .. id end
 
 local function load(id)
   local state = call('HGET', job_key(id), 'state')
-  return state and cjson.decode(state), state
+  return state and cmsgpack.unpack(state), state
 end
 
 -- For a job named by the sorted set `key`. If its record was evicted or deleted, the entry goes too, or it would stop
@@ -15,9 +16,9 @@ local function load_listed(key, id, entry)
   return job
 end
 
--- Answers the state as JSON.
+-- Answers the state as it is stored.
 local function save(job, ...)
-  local state = cjson.encode(job)
+  local state = cmsgpack.pack(job)
   call('HSET', job_key(job.id), 'state', state, ...)
   return state
 end

@@ -1,0 +1,18 @@
+#!lua
+--uses: clock limits checkpoint release
+-- Takes the steps that a worker's deliveries have reached, in order, and answers for each. Together they read and write
+-- each limit once. args has the number of arguments of each step: its name, its options as MessagePack, and its texts.
+-- The first line makes a full Redis refuse them all before any is begun.
+local STEPS = { checkpoint = checkpoint, release = release }
+
+local function take(name, options, ...) return STEPS[name](cmsgpack.unpack(options), ...) end
+
+local replies, first = {}, 2
+for index, count in ipairs(args) do
+  -- One damaged record must not stop the other jobs.
+  local done, reply = pcall(take, unpack(ARGV, first, first + count - 1))
+  if not done then reply = { err = type(reply) == 'table' and reply.err or reply } end
+  replies[index], first = reply, first + count
+end
+save_limits()
+return replies
