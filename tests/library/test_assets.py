@@ -119,7 +119,8 @@ async def test_thumbnails_are_kept_until_their_asset_is_deleted(backend, view, p
 
     await view().delete(asset.id)
     assert await stored(backend) == await view().find("kite") == []
-    assert (await journal(backend))[-1] == ("asset_deleted", {"tenant": "blog", "id": asset.id})
+    deletion = asset.model_dump(mode="json", include={"tenant", "id", "created_at"})
+    assert (await journal(backend))[-1] == ("asset_deleted", deletion)
 
 
 async def test_a_permalink_works_until_it_is_revoked_or_turned_off(backend, view, png):

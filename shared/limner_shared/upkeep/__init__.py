@@ -1,4 +1,4 @@
-"""The chores that no job waits for: the journal, retention, and the sweep of orphans."""
+"""The chores that no job waits for: the journal, erasures, retention, and the sweep of orphans."""
 
 from limner_shared.upkeep.chores import keep_up
 from limner_shared.upkeep.journal import flush

@@ -8,6 +8,7 @@ import structlog
 
 from limner_shared.backend import Backend
 from limner_shared.errors import LimnerError
+from limner_shared.upkeep.erasing import erase_deleted
 from limner_shared.upkeep.journal import flush
 from limner_shared.upkeep.orphans import sweep_orphans
 from limner_shared.upkeep.retention import delete_old_assets, trim_events
@@ -24,6 +25,7 @@ async def keep_up(backend: Backend) -> None:
     """Runs until cancelled, through any outage."""
     chores = [
         _repeat(backend, "journal", 1.5, lambda _: flush(backend)),
+        _repeat(backend, "erasures", 5, lambda _: erase_deleted(backend)),
         _repeat(backend, "events", 60, lambda _: trim_events(backend)),
         _repeat(backend, "orphans", 86_400, lambda now: sweep_orphans(backend, now)),
     ]

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import Iterator
-from datetime import date
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -25,6 +25,11 @@ _ADD_ROW = """
     DO UPDATE SET position = excluded.position, day = excluded.day, row = excluded.row
     WHERE excluded.position > position
 """
+# Of two copies of an entry, the one that is not erased yet counts, so that it gets erased.
+_ADD_ASSET = """
+    INSERT INTO assets VALUES (?, ?, ?, ?, ?) ON CONFLICT (tenant, id, position)
+    DO UPDATE SET created = excluded.created, line = excluded.line WHERE created IS NULL
+"""
 # SQLite takes the other columns from the row that has the maximum.
 _STANDING = """
     SELECT line FROM assets JOIN (
@@ -38,16 +43,20 @@ _CHANGED = """
 """
 
 
-class _Deletion(BaseModel):
+class Deletion(BaseModel):
     tenant: str
     id: str
+    created_at: datetime
+
+
+Version = Asset | Deletion
 
 
 class _Entry(BaseModel):
     id: str
     row: dict[str, Any] | None = None
     asset: Asset | None = None
-    asset_deleted: _Deletion | None = None
+    asset_deleted: Deletion | None = None
 
 
 class History:
@@ -65,10 +74,10 @@ class History:
     def close(self) -> None:
         self._database.close()
 
-    async def read(self, epoch: str, since: date | None = None) -> None:
+    async def read(self, epoch: str) -> None:
         """Takes in the epoch's batches that it does not have yet."""
         keys = []
-        async for key in journal.batches(self._bucket, epoch, since):
+        async for key in journal.batches(self._bucket, epoch):
             if self._database.execute("INSERT OR IGNORE INTO batches VALUES (?)", (key,)).rowcount:
                 keys.append(key)
             if len(keys) == _DOWNLOADS_AT_ONCE:
@@ -85,12 +94,13 @@ class History:
 
     def standing_assets(self) -> Iterator[Asset]:
         """The last version of each asset that was not deleted, oldest first."""
-        return filter(None, (_asset(line) for (line,) in self._database.execute(_STANDING)))
+        return filter(None, (_Entry.model_validate_json(line).asset for (line,) in self._database.execute(_STANDING)))
 
-    def changed_assets(self) -> Iterator[tuple[str, str, list[Asset | None]]]:
-        """The tenant, id and versions of each asset that has had several. A deletion is None."""
-        for (tenant, asset_id), versions in groupby(self._database.execute(_CHANGED), lambda found: found[:2]):
-            yield tenant, asset_id, [_asset(line) for _, _, line in versions]
+    def changed_assets(self) -> Iterator[list[Version]]:
+        """The versions of each asset that has had several, oldest first."""
+        for _, found in groupby(self._database.execute(_CHANGED), lambda columns: columns[:2]):
+            entries = (_Entry.model_validate_json(line) for _, _, line in found)
+            yield [version for entry in entries if (version := entry.asset or entry.asset_deleted)]
 
     async def _download(self, epoch: str, keys: list[str]) -> None:
         for key, batch in zip(keys, await asyncio.gather(*map(self._bucket.get, keys)), strict=True):
@@ -113,12 +123,5 @@ class History:
         self.newest = max(self.newest, entry_id)
         if subject := entry.asset or entry.asset_deleted:
             created = entry.asset.created_at.timestamp() if entry.asset else None
-            self._database.execute(
-                "INSERT OR IGNORE INTO assets VALUES (?, ?, ?, ?, ?)",
-                (subject.tenant, subject.id, position, created, line),
-            )
+            self._database.execute(_ADD_ASSET, (subject.tenant, subject.id, position, created, line))
         return True
-
-
-def _asset(line: bytes) -> Asset | None:
-    return _Entry.model_validate_json(line).asset

@@ -1,10 +1,13 @@
 """Moves the journal from Redis to the bucket, and finds it there. docs/recovery.md describes the format."""
 
+import asyncio
 import os
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any, cast
 
 from limner_shared.backend import Backend
@@ -16,9 +19,11 @@ from limner_shared.values import moment
 FORMAT = 1
 BATCH = 1000
 STATE_KEY = "limner:upkeep"
+MIME_TYPE = "application/x-ndjson"
 
 _ROOT = "journal/"
 _FOLDER = re.compile(rf"{_ROOT}v(\d+)/(?:(\d{{13}}-\w+)/)?")
+_CREATED_AT = re.compile(rb'"created_at":"([^"]+)"')
 
 
 async def flush(backend: Backend) -> str:
@@ -31,9 +36,8 @@ async def flush(backend: Backend) -> str:
         found, entries = await backend.link.start("upkeep/unflushed", options)
         epoch: str = found.decode()
         if entries:
-            ids = [entry[0] for entry in entries]
-            await backend.bucket.put(_batch_key(epoch, ids), _lines(entries), "application/x-ndjson")
-            await backend.link.start("upkeep/flushed", None, epoch, *ids)
+            await asyncio.gather(*(backend.bucket.put(*batch, MIME_TYPE) for batch in _into_batches(epoch, entries)))
+            await backend.link.start("upkeep/flushed", None, epoch, *(entry[0] for entry in entries))
         if len(entries) < BATCH:
             return epoch
 
@@ -57,10 +61,27 @@ async def epochs(bucket: Bucket) -> list[str]:
 
 
 async def batches(bucket: Bucket, epoch: str, since: date | None = None) -> AsyncIterator[str]:
-    """The keys of an epoch's batches, less those that ended before the day `since`."""
+    """The keys of an epoch's batches, less those filed before the day `since`."""
     # Without the slash, SeaweedFS skips the day itself.
     async for stored in bucket.list(_folder(epoch), f"{_folder(epoch)}{since}/" if since else None):
         yield stored.key
+
+
+async def batches_of_minute(bucket: Bucket, epoch: str, minute: str) -> AsyncIterator[str]:
+    async for stored in bucket.list(f"{_folder(epoch)}{minute}/"):
+        yield stored.key
+
+
+def created_at(record: bytes) -> str:
+    """Read from an asset's JSON without parsing it, since every flush does this for every asset."""
+    found = _CREATED_AT.search(record)
+    assert found
+    return found[1].decode()
+
+
+def minute_of(timestamp: str) -> str:
+    """The folder, DAY/HHMM, of a time in ISO format."""
+    return f"{timestamp[:10]}/{timestamp[11:13]}{timestamp[14:16]}"
 
 
 def time_of(name: str) -> datetime:
@@ -77,9 +98,21 @@ def _folder(epoch: str) -> str:
     return f"{_ROOT}v{FORMAT}/{epoch}/"
 
 
-def _batch_key(epoch: str, ids: list[bytes]) -> str:
-    first, last = ids[0].decode(), ids[-1].decode()
-    return f"{_folder(epoch)}{time_of(last).date()}/{sortable(first)}_{sortable(last)}.jsonl"
+def _into_batches(epoch: str, entries: list[Any]) -> Iterator[tuple[str, bytes]]:
+    """Keys and contents. Every version of an asset is filed under the minute it was made, where erasing looks."""
+    by_minute = defaultdict(list)
+    for entry in entries:
+        entry_id, (kind, value, *_) = entry
+        written = int(entry_id.partition(b"-")[0]) // 60_000
+        by_minute[minute_of(created_at(value)) if kind == b"asset" else _nth_minute(written)].append(entry)
+    for minute, own in by_minute.items():
+        first, last = (sortable(entry[0].decode()) for entry in (own[0], own[-1]))
+        yield f"{_folder(epoch)}{minute}/{first}_{last}.jsonl", _lines(own)
+
+
+@lru_cache(1)
+def _nth_minute(number: int) -> str:
+    return minute_of(moment(number * 60_000).isoformat())
 
 
 def _lines(entries: list[Any]) -> bytes:

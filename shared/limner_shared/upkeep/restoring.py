@@ -16,7 +16,8 @@ from limner_shared.errors import LimnerError
 from limner_shared.library import records
 from limner_shared.store.link import Link, pairs
 from limner_shared.upkeep import journal
-from limner_shared.upkeep.history import History
+from limner_shared.upkeep.erasing import request_erasure
+from limner_shared.upkeep.history import Deletion, History, Version
 from limner_shared.values import Value
 
 T = TypeVar("T")
@@ -62,10 +63,12 @@ async def restore(backend: Backend) -> Restored:
         assets, added = await _add_assets(link, history.standing_assets())
         # An asset that was deleted meanwhile has just been put back, and only the newest entries say so.
         await _catch_up(backend, current)
-        await history.read(current, journal.time_of(cut).date())
+        await history.read(current)
         corrected = 0
         for changed in _lots(history.changed_assets(), 100):
-            corrected += sum(await asyncio.gather(*(_correct_asset(backend, *each) for each in changed)))
+            corrected += sum(await asyncio.gather(*(_correct_asset(backend, versions) for versions in changed)))
+            # The erasures that Redis had yet to do were lost with it.
+            await request_erasure(link, (asset for versions in changed for asset in _gone(versions)))
 
     await _catch_up(backend, current)
     for epoch in epochs:
@@ -130,21 +133,33 @@ async def _add_assets(link: Link, assets: Iterable[Asset]) -> tuple[int, int]:
     return count, added
 
 
-async def _correct_asset(backend: Backend, tenant: str, asset_id: str, versions: list[Asset | None]) -> bool:
+async def _correct_asset(backend: Backend, versions: list[Version]) -> bool:
     """Replaces a record only if the journal has seen it replaced. Any other is newer than the journal."""
+    tenant, asset_id = versions[-1].tenant, versions[-1].id
     found = await records.load(backend.link, tenant, asset_id)
     if found is None or found == _latest(versions, found):
         return False
     # Deleting removes the image first, so one that is there has been stored again since.
     key = object_key(tenant, asset_id)
-    if versions[-1] is None and key in [stored.key async for stored in backend.bucket.list(key)]:
+    if isinstance(versions[-1], Deletion) and key in [stored.key async for stored in backend.bucket.list(key)]:
         return False
     await records.change(backend.link, tenant, asset_id, partial(_latest, versions))
     return True
 
 
-def _latest(versions: list[Asset | None], asset: Asset) -> Asset | None:
-    return versions[-1] if asset in versions else asset
+def _latest(versions: list[Version], asset: Asset) -> Asset | None:
+    # Once an asset is erased, the journal knows it only by when it was made.
+    deleted = any(isinstance(version, Deletion) and version.created_at == asset.created_at for version in versions)
+    if not deleted and asset not in versions:
+        return asset
+    return versions[-1] if isinstance(versions[-1], Asset) else None
+
+
+def _gone(versions: list[Version]) -> list[Asset]:
+    """The versions from before the asset was deleted, or made anew under its id."""
+    last = versions[-1]
+    standing = last.created_at if isinstance(last, Asset) else None
+    return [version for version in versions if isinstance(version, Asset) and version.created_at != standing]
 
 
 def _lots(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -15,6 +15,8 @@ if wanted then
   call('XADD', 'limner:journal', '*', 'asset', wanted)
 else
   drop_asset(args.tenant, args.id, args.lost)
-  call('XADD', 'limner:journal', '*', 'asset_deleted', cjson.encode({ tenant = args.tenant, id = args.id }))
+  local deletion = { tenant = args.tenant, id = args.id, created_at = found:match('"created_at":"([^"]+)"') }
+  call('XADD', 'limner:journal', '*', 'asset_deleted', cjson.encode(deletion))
+  call('ZADD', 'limner:erasures', now, table.concat({ deletion.created_at, args.tenant, args.id }, ' '))
 end
 return 1
