@@ -137,6 +137,13 @@ def test_the_byte_limit_costs_the_format_first_and_then_the_size():
         prepare(data, InputRules(max_bytes=100))
 
 
+def test_a_photo_just_over_the_byte_limit_keeps_its_pixels():
+    data = saved(noise(300, 200), "JPEG", quality=90)
+    copy = prepare(data, InputRules(max_bytes=len(data) * 9 // 10))
+    assert opened(copy).size == (300, 200)
+    assert len(copy.data) <= len(data) * 0.9
+
+
 def test_a_small_image_is_enlarged_to_the_minimum():
     assert opened(prepare(saved(quarters(6, 4)), InputRules(min_side=14))).size == (21, 14)
 

@@ -46,8 +46,13 @@ def test_transparency_shows_the_background():
 
 def test_the_result_is_scaled_to_the_pixel_limit(monkeypatch):
     monkeypatch.setattr("limner_shared.imaging.stitch.MAX_OUTPUT_PIXELS", 10_000)
-    result = stitch([block(RED, 200, 200)] * 4, direction="grid", gap=10)
+    result = stitch([block(RED, 130, 130)] * 4, direction="grid", gap=10)
     assert 9000 < result.width * result.height <= 10_000
+
+
+def test_a_scale_that_is_nearly_a_half_is_a_half(monkeypatch):
+    monkeypatch.setattr("limner_shared.imaging.stitch.MAX_OUTPUT_PIXELS", 3600)
+    assert opened(stitch([block(RED, 80, 60)] * 2, direction="horizontal")).size == (80, 30)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,9 @@ _HARMLESS_INFO = frozenset(
     | {"loop", "background", "timestamp", "duration"}
 )
 _AMPLE_PIXELS = 10_000_000
+# A lossy copy that is up to this many times too long mostly fits at the lower quality, with no loss of pixels.
+_NEAR_MISS = 1.4
+_LOWER_QUALITY = 80
 _HARMLESS_JPEG_SEGMENTS = (b"JFIF\0", b"Adobe", b"ICC_PROFILE\0")
 
 
@@ -92,23 +95,32 @@ def size_within(size: tuple[int, int], box: tuple[float, float]) -> tuple[int, i
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def encode(image: Image.Image, mime_type: str) -> Prepared:
+def encode(image: Image.Image, mime_type: str, **options: int) -> Prepared:
     if mime_type == JPEG and image.mode == "RGBA":
         paper = Image.new("RGB", image.size, "white")
         paper.paste(image, mask=image)
         image = paper
     file = io.BytesIO()
-    image.save(file, **_ENCODERS[mime_type])
+    image.save(file, **_ENCODERS[mime_type] | options)
     return Prepared(file.getvalue(), mime_type, *image.size)
 
 
 def _shrink_to_fit(image: Image.Image, mime_type: str, rules: InputRules) -> Prepared:
-    copy, scale = encode(image, mime_type), 1.0
+    copy, scale = _encode_within(image, mime_type, rules.max_bytes), 1.0
     while len(copy.data) > rules.max_bytes:
         if min(copy.width, copy.height) <= rules.min_side:
             raise invalid(f"The image does not fit in this model's limit of {rules.max_bytes:,} bytes at any size.")
         scale *= 0.9 * math.sqrt(rules.max_bytes / len(copy.data))
-        copy = encode(resize(image, fitted_size(*image.size, rules, scale)), mime_type)
+        copy = _encode_within(resize(image, fitted_size(*image.size, rules, scale)), mime_type, rules.max_bytes)
+    return copy
+
+
+def _encode_within(image: Image.Image, mime_type: str, max_bytes: int) -> Prepared:
+    """The copy at the usual quality, unless only one at the lower quality fits."""
+    copy = encode(image, mime_type)
+    if mime_type != PNG and max_bytes < len(copy.data) <= max_bytes * _NEAR_MISS:
+        lighter = encode(image, mime_type, quality=_LOWER_QUALITY)
+        return lighter if len(lighter.data) <= max_bytes else copy
     return copy
 
 

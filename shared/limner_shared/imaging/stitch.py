@@ -18,6 +18,10 @@ MAX_OUTPUT_PIXELS = 36_000_000
 MAX_OUTPUT_SIDE = 32_000
 MAX_PNG_PIXELS = 16_000_000  # Keeps even noise within the byte limit for inputs, so a result can be used again.
 LEGIBLE_SIDE = 512
+# A JPEG decodes straight to a half or a quarter of its size, several times sooner than it can be resampled. That is
+# worth a result whose sides are down to this share of what would fit.
+_QUICK_SCALES = (1 / 2, 1 / 4)
+_NEAR_ENOUGH = 0.8
 
 
 def stitch(
@@ -78,6 +82,7 @@ def shrink_tracks(widths: list[int], heights: list[int], gap: int) -> tuple[list
             return widths, heights
         if max(*widths, *heights) == 1:
             raise invalid(f"With a gap of {gap} pixels, these images do not fit in one. Use a smaller gap.")
+        scale = next((quick for quick in _QUICK_SCALES if scale * _NEAR_ENOUGH <= quick <= scale), scale)
         widths, heights = ([max(1, int(side * scale)) for side in sides] for sides in (widths, heights))
 
 
