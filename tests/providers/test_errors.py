@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from limner_workers.providers.base import QuotaHint, Running
+from limner_workers.providers.base import ProviderError, QuotaHint, Running
 from limner_workers.providers.verdicts import quota_hint, retry_after, seconds
 from tests.providers.kit import draw, failure, finish, model_for, order, read, reader_for
 
@@ -186,6 +186,20 @@ async def test_a_gateway_error_on_a_fal_result_repeats_the_poll_not_the_job(scri
     adapter, sent = connect("fal", script.url), order(model_for("fal"))
 
     assert isinstance(await adapter.poll(sent, (await adapter.send(sent)).handle), Running)
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"), [(500, "unavailable unknown model retry"), (400, "invalid_params refused model")]
+)
+async def test_a_fal_models_own_error_ends_the_job_even_with_no_type(status, expected, script, connect):
+    script.then(200, {"request_id": "r1"}).then(200, {"status": "COMPLETED"})
+    script.then(status, {"detail": "why"}, {"x-fal-request-id": "r1"})
+    adapter, sent = connect("fal", script.url), order(model_for("fal"))
+    handle = (await adapter.send(sent)).handle
+
+    with pytest.raises(ProviderError) as caught:
+        await adapter.poll(sent, handle)
+    assert summary(caught.value) == expected
 
 
 async def test_a_flagged_black_picture_is_a_billed_refusal(script, connect):

@@ -18,6 +18,7 @@ from limner_workers.providers.verdicts import (
     NO_IMAGE,
     UNAVAILABLE,
     Verdict,
+    as_advised,
     by_status,
 )
 
@@ -55,9 +56,7 @@ class Fal(RemoteAdapter):
             return self.running(handle, "running at fal")
 
         result = await self.ask("GET", self._link(handle, "response_url"), order)
-        # An error from fal's gateway or about our key says nothing of the job, and must not buy another.
-        from_job = result.status == 422 or (_error_type(result) and result.status not in (401, 403, 404, 410, 429))
-        if from_job and not result.ok:
+        if _is_jobs_own_error(result):
             raise self.refusal(result)
         if state.get("error") and not result.ok:
             verdict = _by_type(str(state.get("error_type"))) or Verdict("unknown", "unknown")
@@ -75,15 +74,9 @@ class Fal(RemoteAdapter):
         if isinstance(detail, list):
             # Only `loc` and `msg`, since the rest echoes the input.
             detail = "; ".join(f"{mistake.get('loc', '')} {mistake.get('msg')}" for mistake in map(table, detail))
-        verdict = _verdict(reply, str(detail))
+        verdict = as_advised(_verdict(reply, str(detail)), reply.headers.get("x-fal-retryable"))
         if "x-fal-request-timeout-type" in reply.headers:
             verdict = replace(verdict, retryable=False)
-        elif (advised := reply.headers.get("x-fal-retryable")) and verdict.code in (
-            "unavailable",
-            "timeout",
-            "unknown",
-        ):
-            verdict = replace(verdict, retryable=advised.lower() == "true")
         return self.error(verdict, detail, reply)
 
     def _queued(self, order: Order, reply: Reply) -> Running:
@@ -111,6 +104,13 @@ class Fal(RemoteAdapter):
             raise self.ended(Verdict("content_safety", "bought"), reason, handle, usage)
         missing = shortfall(drawing(order).n, len(outputs), blocked=len(outputs) < len(urls))
         return Bought(usage, outputs, shortfall=missing, request_id=handle["id"])
+
+
+def _is_jobs_own_error(result: Reply) -> bool:
+    """An error from fal's gateway or about our key says nothing of the job, and must not buy another."""
+    if result.status < 400 or result.status in (401, 402, 403, 404, 410, 429):
+        return False
+    return result.status == 422 or bool(_error_type(result) or result.request_id)
 
 
 def _error_type(reply: Reply) -> str:

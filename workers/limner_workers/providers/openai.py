@@ -24,6 +24,7 @@ from limner_workers.providers.verdicts import (
     THROTTLED,
     UNSAFE,
     Verdict,
+    as_advised,
     by_status,
     quota_hint,
 )
@@ -88,9 +89,7 @@ class OpenAI(HttpAdapter):
         # vLLM may put the fields at the top, and Ollama may give a bare string.
         error = {"message": body["error"]} if isinstance(body.get("error"), str) else table(body.get("error")) or body
         message = str(error.get("message") or error.get("detail") or "")
-        verdict = self._verdict(reply.status, error, message)
-        if (advised := reply.headers.get("x-should-retry")) and verdict.code in ("unavailable", "timeout", "unknown"):
-            verdict = replace(verdict, retryable=advised == "true")
+        verdict = as_advised(self._verdict(reply.status, error, message), reply.headers.get("x-should-retry"))
         code = error.get("code")
         reason = f"{code}: {message}" if code and isinstance(code, str) else message
         return self.error(verdict, reason, reply, hint=quota_hint(reply.headers, "images"))

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
@@ -58,6 +58,13 @@ def by_status(status: int) -> Verdict:
     if status >= 500:
         return Verdict("unavailable", "unknown")
     return UNREADABLE if status < 300 else Verdict("unknown")
+
+
+def as_advised(verdict: Verdict, retry: str | None) -> Verdict:
+    """A header's "true" or "false" decides whether a fault is retried. It has no say over a refusal or a throttle."""
+    if retry and verdict.code in ("unavailable", "timeout", "unknown"):
+        return replace(verdict, retryable=retry.lower() == "true")
+    return verdict
 
 
 def seconds(value: object) -> float | None:
