@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import ResponseError
 
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.jobs import Event
@@ -90,7 +91,10 @@ class _Reader:
                 await self._connection.connect()  # type: ignore[no-untyped-call]
                 await self._connection.send_command(*command)
                 reply = await self._connection.read_response()
-        except BROKEN:
+        except (*BROKEN, ResponseError) as error:
+            # Redis ends a blocked read that way when it stops being the primary, or the stream is deleted.
+            if not isinstance(error, BROKEN) and not str(error).startswith("UNBLOCKED"):
+                raise LimnerError("unavailable", f"Redis refused to give events: {error}") from error
             await self.aclose()
             await asyncio.sleep(0.2)
             return []
