@@ -10,8 +10,8 @@ import pytest
 from limner_shared.errors import LimnerError
 from limner_shared.imaging.header import Picture, check_whole, extension
 from limner_shared.imaging.prepare import prepare
-from limner_shared.imaging.rules import InputRules
-from limner_shared.imaging.upload import MAX_BYTES, inspect
+from limner_shared.imaging.rules import MAX_BYTES, InputRules
+from limner_shared.imaging.upload import inspect
 from tests.imaging.pictures import noise, quarters, saved
 
 IMAGE = noise(48, 32)

@@ -13,6 +13,7 @@ from limner_shared.config.schema import TenantConfig
 from limner_shared.errors import LimnerError
 from limner_shared.guard import Guard
 from limner_shared.library import count_assets, expire_assets, open_permalink, records, restore
+from tests.upkeep.kit import after_each
 
 
 async def stored(backend):
@@ -121,6 +122,14 @@ async def test_thumbnails_are_kept_until_their_asset_is_deleted(backend, view, p
     assert await stored(backend) == await view().find("kite") == []
     deletion = asset.model_dump(mode="json", include={"tenant", "id", "created_at"})
     assert (await journal(backend))[-1] == ("asset_deleted", deletion)
+
+
+async def test_a_thumbnail_made_while_its_asset_is_deleted_is_not_kept(backend, view, png, monkeypatch):
+    asset = await view().upload(png(), name="kite.png")
+    after_each(monkeypatch, backend.bucket, "get", lambda _: view().delete(asset.id))
+    await view().thumbnail(asset)
+
+    assert await stored(backend) == []
 
 
 async def test_a_permalink_works_until_it_is_revoked_or_turned_off(backend, view, png):

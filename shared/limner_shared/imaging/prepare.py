@@ -95,7 +95,7 @@ def size_within(size: tuple[int, int], box: tuple[float, float]) -> tuple[int, i
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def encode(image: Image.Image, mime_type: str, **options: int) -> Prepared:
+def encode(image: Image.Image, mime_type: str, **options: Any) -> Prepared:
     if mime_type == JPEG and image.mode == "RGBA":
         paper = Image.new("RGB", image.size, "white")
         paper.paste(image, mask=image)

@@ -1,10 +1,7 @@
 """Verifies an image that a caller brings, before it is stored or any money is spent on it."""
 
 from limner_shared.imaging.header import Picture
-from limner_shared.imaging.rules import MAX_BYTES
 from limner_shared.imaging.source import Source
-
-__all__ = ["MAX_BYTES", "inspect"]
 
 
 def inspect(data: bytes, name: str) -> Picture:

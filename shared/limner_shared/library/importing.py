@@ -2,25 +2,25 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from limner_shared.assets import Asset, object_key
 from limner_shared.errors import LimnerError, invalid
+from limner_shared.imaging.rules import MAX_BYTES
 from limner_shared.library import paging, records, uploads
 from limner_shared.library.catalogues import read_catalogue
+from limner_shared.library.deleting import delete_asset
 from limner_shared.library.index import Shelf
 from limner_shared.library.terms import facet
-from limner_shared.library.thumbnails import thumbnail_keys
-from limner_shared.library.upkeep import BATCH, erase
+from limner_shared.library.thumbnails import delete_thumbnails
 from limner_shared.library.view import Library
+from limner_shared.lots import each
 from limner_shared.values import Value
-
-T = TypeVar("T")
 
 
 class Imported(Value):
@@ -56,7 +56,7 @@ async def import_catalogue(library: Library, path: Path, name: str | None = None
         entries = [_Entry(place, Asset(**common, **row, created_at=now)) for place, row in rows.items()]
 
     new = [entry for entry in entries if entry.asset.id not in present]
-    await _each(new, lambda entry: _require_free(library, entry))
+    await each(new, lambda entry: _require_free(library, entry))
     kept = [entry.asset for entry in entries if entry.asset.id in present]
     changed = [asset for asset in kept if _updated(present[asset.id], asset) != present[asset.id]]
     wanted = {entry.asset.id for entry in entries}
@@ -65,9 +65,9 @@ async def import_catalogue(library: Library, path: Path, name: str | None = None
     for entry in new:
         if entry.file:
             await _store(library, entry.asset, entry.file)
-    await _each(new, lambda entry: _add(library, entry.asset))
-    await _each(changed, lambda asset: _update(library, present[asset.id], asset))
-    await _each(gone, lambda asset: erase(library.link, library.bucket, asset))
+    await each(new, lambda entry: _add(library, entry.asset))
+    await each(changed, lambda asset: _update(library, present[asset.id], asset))
+    await each(gone, lambda asset: delete_asset(library.link, library.bucket, asset))
     return Imported(
         catalogue=name,
         added=len(new),
@@ -97,11 +97,6 @@ async def _members(library: Library, name: str) -> dict[str, Asset]:
             return members
 
 
-async def _each(items: Sequence[T], step: Callable[[T], Awaitable[object]]) -> None:
-    for start in range(0, len(items), BATCH):
-        await asyncio.gather(*map(step, items[start : start + BATCH]))
-
-
 async def _require_free(library: Library, entry: _Entry) -> None:
     if holder := await records.load(library.link, library.tenant, entry.asset.id):
         where = f"the catalogue {holder.catalogue!r}" if holder.catalogue else "a stored image"
@@ -126,7 +121,7 @@ async def _add(library: Library, asset: Asset) -> None:
 
 async def _update(library: Library, known: Asset, asset: Asset) -> None:
     if known.url != asset.url:
-        await asyncio.gather(*map(library.bucket.delete, thumbnail_keys(known)))
+        await delete_thumbnails(library.bucket, known)
     await records.change(library.link, asset.tenant, asset.id, lambda old: _updated(old, asset))
 
 
@@ -168,8 +163,6 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def _read(file: Path) -> bytes:
     """Stops one byte past the limit, which is enough for the file to be refused."""
-    from limner_shared.imaging.upload import MAX_BYTES
-
     try:
         with file.open("rb") as stream:
             return stream.read(MAX_BYTES + 1)

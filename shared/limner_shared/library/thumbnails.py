@@ -1,11 +1,13 @@
 """Thumbnails, made when first asked for and kept in the bucket."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from hashlib import sha256
+from typing import cast
 from weakref import WeakKeyDictionary
 
-from limner_shared.assets import Asset
+from limner_shared.assets import Asset, object_key
 from limner_shared.bucket import Bucket
 from limner_shared.errors import LimnerError
 
@@ -17,8 +19,8 @@ _AT_ONCE = 4
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
-def thumbnail_keys(asset: Asset) -> list[str]:
-    return [_key(asset, side) for side in SIDES]
+async def delete_thumbnails(bucket: Bucket, asset: Asset) -> None:
+    await asyncio.gather(*(bucket.delete(_key(asset, side)) for side in SIDES))
 
 
 async def thumbnail(bucket: Bucket, asset: Asset, side: int, read: Callable[[Asset], Awaitable[bytes]]) -> bytes:
@@ -31,7 +33,22 @@ async def thumbnail(bucket: Bucket, asset: Asset, side: int, read: Callable[[Ass
     async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_AT_ONCE)):
         data = await asyncio.to_thread(_shrink, await read(asset), side)
     await bucket.put(_key(asset, side), data, MIME_TYPE)
+    # A deletion in the meantime has missed this one, and nothing would come back for it.
+    if not asset.url and not await has_original(bucket, asset.tenant, asset.id):
+        await delete_thumbnails(bucket, asset)
     return data
+
+
+async def has_original(bucket: Bucket, tenant: str, asset_id: str) -> bool:
+    """Reads only the first bytes. Listing would do too, but not every key may list."""
+    try:
+        async with aclosing(cast(AsyncGenerator[bytes], bucket.stream(object_key(tenant, asset_id)))) as chunks:
+            await anext(chunks, None)
+    except LimnerError as error:
+        if error.code != "not_found":
+            raise
+        return False
+    return True
 
 
 def _shrink(original: bytes, side: int) -> bytes:

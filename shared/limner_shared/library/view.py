@@ -15,9 +15,9 @@ from limner_shared.errors import LimnerError, invalid
 from limner_shared.guard import Guard
 from limner_shared.jobs import Image
 from limner_shared.library import paging, records, thumbnails, uploads
+from limner_shared.library.deleting import delete_asset
 from limner_shared.library.index import Shelf
 from limner_shared.library.terms import facet, tag_facet
-from limner_shared.library.upkeep import erase
 from limner_shared.store.link import Link
 
 MAX_PAGE = 200
@@ -150,7 +150,7 @@ class Library:
         return newer, await paging.neighbour(self.link, self._shelves(), asset, newer=False)
 
     async def delete(self, asset_id: str) -> None:
-        await erase(self.link, self.bucket, await self._own(asset_id))
+        await delete_asset(self.link, self.bucket, await self._own(asset_id))
 
     async def revoke_permalink(self, asset_id: str) -> Asset:
         """The old permalink stops working, and the asset that is returned has a new one."""

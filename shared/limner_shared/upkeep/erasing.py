@@ -4,10 +4,10 @@ Each of an asset's entries becomes a deletion with the same id, in the same batc
 line changes, so a restore finds the same ledger and the same standing assets whichever version of a batch it reads.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import orjson
@@ -15,6 +15,7 @@ import orjson
 from limner_shared.assets import Asset
 from limner_shared.backend import Backend
 from limner_shared.bucket import Bucket
+from limner_shared.lots import each
 from limner_shared.store.link import Link
 from limner_shared.upkeep import journal
 
@@ -50,17 +51,14 @@ async def erase_deleted(backend: Backend) -> None:
         return
     due = [Erasure(*member.decode().split(" ", 2)) for member in claimed]
     by_minute = defaultdict(set)
-    for erasure, stands in zip(due, await asyncio.gather(*(_stands(link, each) for each in due)), strict=True):
+    for erasure, stands in zip(due, await each(due, partial(_stands, link)), strict=True):
         if not stands:
             by_minute[journal.minute_of(erasure.created_at)].add(erasure)
     await journal.flush(backend)
     epochs = await journal.epochs(bucket)
     for minute, erasures in by_minute.items():
-        found: set[Erasure] = set()
-        for epoch in epochs:
-            async for key in journal.batches_of_minute(bucket, epoch, minute):
-                found |= await _rewrite(bucket, key, erasures)
-        if done := erasures - found:
+        keys = [key for epoch in epochs async for key in journal.batches_of_minute(bucket, epoch, minute)]
+        if done := erasures.difference(*await each(keys, partial(_rewrite, bucket, erasures))):
             await link.call("ZREM", QUEUE, *map(" ".join, done))
 
 
@@ -70,7 +68,7 @@ async def _stands(link: Link, erasure: Erasure) -> bool:
     return bool(record) and journal.created_at(record) == erasure.created_at
 
 
-async def _rewrite(bucket: Bucket, key: str, erasures: set[Erasure]) -> set[Erasure]:
+async def _rewrite(bucket: Bucket, erasures: set[Erasure], key: str) -> set[Erasure]:
     """Returns those of them that the batch held."""
     lines, found = (await bucket.get(key)).split(b"\n"), set()
     for number, line in enumerate(lines):

@@ -1,26 +1,24 @@
 """Makes Redis agree with the journal. It works from the difference, so it needs no memory of earlier restores."""
 
-import asyncio
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
-from itertools import islice
-from typing import TypeVar
 
 from limner_shared import library
-from limner_shared.assets import Asset, object_key
+from limner_shared.assets import Asset
 from limner_shared.backend import Backend
 from limner_shared.errors import LimnerError
 from limner_shared.library import records
+from limner_shared.library.thumbnails import has_original
+from limner_shared.lots import each, lots
 from limner_shared.store.link import Link, pairs
 from limner_shared.upkeep import journal
 from limner_shared.upkeep.erasing import request_erasure
 from limner_shared.upkeep.history import Deletion, History, Version
 from limner_shared.values import Value
 
-T = TypeVar("T")
 # By key and field.
 Totals = Counter[tuple[str, str]]
 
@@ -65,8 +63,8 @@ async def restore(backend: Backend) -> Restored:
         await _catch_up(backend, current)
         await history.read(current)
         corrected = 0
-        for changed in _lots(history.changed_assets(), 100):
-            corrected += sum(await asyncio.gather(*(_correct_asset(backend, versions) for versions in changed)))
+        for changed in lots(history.changed_assets(), 100):
+            corrected += sum(await each(changed, partial(_correct_asset, backend)))
             # The erasures that Redis had yet to do were lost with it.
             await request_erasure(link, (asset for versions in changed for asset in _gone(versions)))
 
@@ -109,7 +107,7 @@ def _overtaken() -> LimnerError:
 
 async def _add_up(link: Link, rows: Iterable[bytes]) -> tuple[int, Totals]:
     count, totals = 0, Totals()
-    for lot in _lots(rows, _ROWS_AT_ONCE):
+    for lot in lots(rows, _ROWS_AT_ONCE):
         count += len(lot)
         for key, field, amount in await link.start("upkeep/add_up", None, *lot):
             totals[key.decode(), field.decode()] += int(amount)
@@ -126,10 +124,8 @@ def _corrections(counted: Totals, journalled: Totals) -> tuple[list[tuple[str, s
 async def _add_assets(link: Link, assets: Iterable[Asset]) -> tuple[int, int]:
     """Counts the assets, and those of them that Redis lacked."""
     count = added = 0
-    for lot in _lots(assets, _ASSETS_AT_ONCE):
-        known = await asyncio.gather(*(link.call("HEXISTS", f"limner:assets:{a.tenant}", a.id) for a in lot))
-        await library.restore(link, lot)
-        count, added = count + len(lot), added + known.count(0)
+    for lot in lots(assets, _ASSETS_AT_ONCE):
+        count, added = count + len(lot), added + await library.restore(link, lot)
     return count, added
 
 
@@ -140,8 +136,7 @@ async def _correct_asset(backend: Backend, versions: list[Version]) -> bool:
     if found is None or found == _latest(versions, found):
         return False
     # Deleting removes the image first, so one that is there has been stored again since.
-    key = object_key(tenant, asset_id)
-    if isinstance(versions[-1], Deletion) and key in [stored.key async for stored in backend.bucket.list(key)]:
+    if isinstance(versions[-1], Deletion) and await has_original(backend.bucket, tenant, asset_id):
         return False
     await records.change(backend.link, tenant, asset_id, partial(_latest, versions))
     return True
@@ -160,9 +155,3 @@ def _gone(versions: list[Version]) -> list[Asset]:
     last = versions[-1]
     standing = last.created_at if isinstance(last, Asset) else None
     return [version for version in versions if isinstance(version, Asset) and version.created_at != standing]
-
-
-def _lots(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while lot := list(islice(remaining, size)):
-        yield lot
