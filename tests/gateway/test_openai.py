@@ -67,6 +67,21 @@ def test_it_edits_files_with_a_mask_or_images_named_in_json(stack, sdk):
     assert client.get(again.limner["job_id"]).params["reference_images"] == [edited.data[0].id]
 
 
+def test_a_second_mask_is_refused_and_not_ignored(stack, http):
+    files = [(name, ("a.png", picture())) for name in ("image", "mask", "mask")]
+    answer = http.post("/v1/images/edits", data={"prompt": "add a kite", "model": "gpt"}, files=files)
+    assert (answer.status_code, "takes one image" in answer.text) == (400, True)
+
+
+def test_a_retry_does_not_need_its_inputs_again(stack, sdk):
+    client = stack.client()
+    image = client.upload(picture())
+    edit = {"prompt": "at dusk", "images": [{"file_id": image.id}], "extra_headers": {"Idempotency-Key": "k"}}
+    first = sdk.images.edit(**edit)
+    client.delete(image.id)
+    assert sdk.images.edit(**edit).data[0].id == first.data[0].id
+
+
 def test_errors_are_the_sdks_own(stack, sdk):
     with pytest.raises(openai.AuthenticationError):
         sdk.with_options(api_key="wrong").images.generate(prompt="a kite")

@@ -17,7 +17,8 @@ from starlette.routing import Route
 from limner.console.rendering import render
 from limner.console.sessions import SESSION_S, session_caller
 from limner.gateway.access import producer_of
-from limner.gateway.bodies import Body
+from limner.gateway.bodies import Body, is_form
+from limner.gateway.limits import SMALL_BODY_BYTES
 from limner.gateway.problems import Problem
 from limner.keys import Caller
 from limner.producer import Producer
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
 SESSION_COOKIE = "limner_session"
 # Ties the sign-in form to a browser that has no session yet.
 VISITOR_COOKIE = "limner_visitor"
-
-_SMALL_BYTES = 64 * 1024
 
 
 @dataclass
@@ -109,10 +108,10 @@ async def trusted_form(request: Request, cookie: str, *, large: bool = False) ->
         raise forged
     async with AsyncExitStack() as held:
         body = held.enter_context(Body(request))
-        if large and body.is_form:
+        if large and is_form(request):
             form = await held.enter_async_context(body.form())
-        elif "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > _SMALL_BYTES:
-            raise HTTPException(413, f"This form must state its length, and take at most {_SMALL_BYTES >> 10} KiB.")
+        elif "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > SMALL_BODY_BYTES:
+            raise HTTPException(413, f"This form must state its length, and take at most {SMALL_BODY_BYTES >> 10} KiB.")
         else:
             form = FormData([*QueryParams(await body.read()).multi_items()])
         if not hmac.compare_digest(str(form.get("csrf")).encode(), _csrf_token(cookie).encode()):

@@ -12,10 +12,13 @@ def producer_of(request: HTTPConnection) -> Producer:
     return producer
 
 
+def bearer_of(request: HTTPConnection) -> str:
+    """Empty if there is none."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
 async def caller_of(request: HTTPConnection) -> Caller:
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and (
-        caller := await find_caller(producer_of(request).backend.link, key_id(key.strip()))
-    ):
+    if (key := bearer_of(request)) and (caller := await find_caller(producer_of(request).backend.link, key_id(key))):
         return caller
     raise LimnerError("auth", "send a valid API key as `Authorization: Bearer KEY`; `limner keys create` makes one")

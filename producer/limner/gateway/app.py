@@ -11,12 +11,12 @@ from limner.console import routes as console
 from limner.gateway import assets, document, jobs, problems, streams, webhooks
 from limner.gateway.bodies import Room
 from limner.gateway.feed import Feed
+from limner.gateway.inline import InlineBackend
 from limner.gateway.lingering import Lingerers
 from limner.gateway.openai import routes as openai
 from limner.mcp import http as mcp
 from limner.operations import routes as operations
 from limner.producer import Producer
-from limner_shared.backend import Backend
 from limner_shared.config import Config
 from limner_shared.loop import cancel
 from limner_shared.store.sweep import keep_sweeping
@@ -24,7 +24,7 @@ from limner_shared.upkeep import keep_up
 
 
 def create_app(config: Config) -> FastAPI:
-    backend = Backend(config, patience_s=2)
+    backend = InlineBackend(config, patience_s=2)
     producer = Producer(backend)
     feed = Feed(backend.link)
     # The first signature imports the signer, which would stall every request for a third of a second.

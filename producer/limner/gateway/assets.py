@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from limner.gateway.access import producer_of
-from limner.gateway.bodies import Body
+from limner.gateway.bodies import Body, is_form
 from limner.gateway.document import BINARY, content, parameter, schema_of, takes
 from limner.gateway.limits import MAX_PAGE
 from limner.gateway.routing import KeyedRoute, Page, respond, tenant_of
@@ -79,7 +79,7 @@ async def upload_asset(request: Request) -> Response:
     """Stores an image unchanged. The same bytes again give the same asset."""
     fields = _fields(request.query_params)
     with Body(request) as body:
-        if body.is_form:
+        if is_form(request):
             async with body.form() as form:
                 fields |= _fields(form)
                 file = fields.pop("file", None)
@@ -116,14 +116,13 @@ async def list_assets(
     return respond(AssetPage(items=[_info(library, asset) for asset in assets], next_cursor=next_cursor))
 
 
-# A catalogue's ids may hold slashes, so the routes that end in an id come last.
-@router.get("/{id:path}/content", **_IMAGE)
+@router.get("/{id}/content", **_IMAGE)
 async def get_asset_content(request: Request, id: str, owner: Owner = None) -> Response:
     library = _library(request, owner)
     return await original_of(request, library, await library.get(id), _INERT)
 
 
-@router.get("/{id:path}/thumbnail", **_IMAGE)
+@router.get("/{id}/thumbnail", **_IMAGE)
 async def get_asset_thumbnail(
     request: Request,
     id: str,
@@ -135,20 +134,20 @@ async def get_asset_thumbnail(
     return Response(data, headers=_INERT, media_type=mime_type)
 
 
-@router.post("/{id:path}/revoke-permalink", response_model=AssetInfo)
+@router.post("/{id}/revoke-permalink", response_model=AssetInfo)
 async def revoke_permalink(request: Request, id: str, owner: Owner = None) -> Response:
     """The old permalink stops working, and the answer has a new one."""
     library = _library(request, owner)
     return respond(_info(library, await library.revoke_permalink(id)))
 
 
-@router.get("/{id:path}", response_model=AssetInfo)
+@router.get("/{id}", response_model=AssetInfo)
 async def get_asset(request: Request, id: str, owner: Owner = None) -> Response:
     library = _library(request, owner)
     return respond(_info(library, await library.get(id)))
 
 
-@router.delete("/{id:path}", status_code=204)
+@router.delete("/{id}", status_code=204)
 async def delete_asset(request: Request, id: str, owner: Owner = None) -> Response:
     await _library(request, owner).delete(id)
     return Response(status_code=204)

@@ -11,13 +11,21 @@ from starlette.datastructures import FormData
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from limner.gateway.limits import MAX_BODY_BYTES, MAX_DEPTH, MAX_HELD_BYTES, MAX_JSON_VALUES, SILENCE_S
+from limner.gateway.limits import (
+    MAX_BODY_BYTES,
+    MAX_DEPTH,
+    MAX_HELD_BYTES,
+    MAX_JSON_VALUES,
+    SILENCE_S,
+    SMALL_BODY_BYTES,
+)
 from limner.gateway.problems import Refusal
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.tools.fields import MAX_IMAGES, nests_deeper_than
 
-# Bodies this small are never refused for the room that others take.
-_SMALL_BYTES = 64 * 1024
+
+def is_form(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
 class Room:
@@ -40,10 +48,6 @@ class Body:
 
     def __exit__(self, *_: object) -> None:
         self._room.held -= self._size
-
-    @property
-    def is_form(self) -> bool:
-        return self._request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
     async def read(self) -> bytes:
         return await self._joined([chunk async for chunk in self._chunks()])
@@ -89,7 +93,7 @@ class Body:
 
     async def _joined(self, chunks: list[bytes]) -> bytes:
         """A large join lets go of the interpreter."""
-        return await asyncio.to_thread(b"".join, chunks) if self._size > _SMALL_BYTES else b"".join(chunks)
+        return await asyncio.to_thread(b"".join, chunks) if self._size > SMALL_BODY_BYTES else b"".join(chunks)
 
     async def _chunks(self) -> AsyncGenerator[bytes]:
         declared = int(self._request.headers.get("content-length", 0))
@@ -114,5 +118,5 @@ class Body:
         if size > MAX_BODY_BYTES:
             message = f"the body is larger than {MAX_BODY_BYTES >> 20} MiB: upload images one by one, and pass ids"
             raise Refusal(413, "invalid_params", message)
-        if size > _SMALL_BYTES and held > MAX_HELD_BYTES:
+        if size > SMALL_BODY_BYTES and held > MAX_HELD_BYTES:
             raise LimnerError("rate_limit", "the gateway is busy with other large requests", retry_after_s=1)

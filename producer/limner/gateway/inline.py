@@ -1,57 +1,105 @@
-"""Takes large data: URLs out of a job's JSON before it is parsed.
+"""Takes large data: URLs out of a JSON body before it is parsed, and hands their bytes straight to the library.
 
-As a string, each would be copied many times on its way to the library, and no other request is served during a copy.
+As a string, each would be copied many times on its way there, and no other request is served during a copy. So a short
+stand-in makes the journey, and the producer checks, keys and stores the request as it does any other.
 """
 
+import asyncio
+import hashlib
 import re
-from typing import Any
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import pybase64
+from starlette.requests import Request
 
-from limner.producer import JobRequest, Producer
-from limner.producer.drafts import Draft
-from limner_shared.tools import TOOLS, QueuedTool
-from limner_shared.values import new_id
+from limner.gateway.bodies import Body
+from limner.gateway.limits import SMALL_BODY_BYTES
+from limner_shared.assets import Asset
+from limner_shared.backend import Backend
+from limner_shared.errors import LimnerError
+from limner_shared.library import Library
+from limner_shared.tools import TOOLS
 
-LARGE_BYTES = 1 << 20
+Fields = dict[str, Any]
 
 # A quote with a backslash before it is inside a string.
 _START = re.compile(rb'"(?<!\\")data:[\w/.+-]{0,64};base64,')
+# Each request has its own, so nobody can name an image that another caller is sending.
+_lifted: ContextVar[dict[str, bytes]] = ContextVar("lifted")
 
 
-def lift(text: bytes) -> tuple[bytes, dict[str, bytes]]:
-    """The JSON with a stand-in for each, and the images by stand-in. It blocks, but lets other threads run."""
-    view, parts, images = memoryview(text), list[bytes | memoryview](), {}
+class Json(NamedTuple):
+    text: bytes
+    fields: Fields
+
+
+class _InlineLibrary(Library):
+    async def ingest(self, reference: str, **labels: Any) -> Asset:
+        if image := _lifted.get({}).get(reference):
+            return await self.upload(image, name="The data: URL", **labels)
+        return await super().ingest(reference, **labels)
+
+
+class InlineBackend(Backend):
+    """Its libraries know the stand-ins of the request that is being served."""
+
+    def library(self, tenant: str, owner: str | None = None, *, all_owners: bool = False) -> Library:
+        return _InlineLibrary(self.link, self.bucket, self.guard, self.config, tenant, owner, all_owners=all_owners)
+
+
+@asynccontextmanager
+async def read_json(request: Request, images_in: Callable[[Fields], Iterable[object]]) -> AsyncIterator[Json]:
+    """The body, with stand-ins that hold until the block ends. `images_in` finds its images before it is validated."""
+    images: dict[str, bytes] = {}
+    token = _lifted.set(images)
+    try:
+        with Body(request) as body:
+            yield await _read(body, images_in, images)
+    finally:
+        # A connection or a task that began meanwhile keeps a copy of the context.
+        images.clear()
+        _lifted.reset(token)
+
+
+def images_of(tool: object, params: object) -> Iterator[object]:
+    """What a call gives as images. One that the producer will refuse may give none."""
+    if isinstance(tool, str) and tool in TOOLS and isinstance(params, dict):
+        with suppress(LimnerError):
+            for name, value in TOOLS[tool].normalise(params).items():
+                if name in TOOLS[tool].image_fields:
+                    yield from value if isinstance(value, list) else [value]
+
+
+def lift(text: bytes) -> tuple[bytes, list[tuple[str, bytes]]]:
+    """The JSON with a stand-in for each, and each stand-in with its image. It blocks, but lets other threads run."""
+    view, parts, lifted = memoryview(text), list[bytes | memoryview](), []
     kept_from = at = 0
     while (found := _START.search(text, at)) and (at := text.find(b'"', found.end())) > 0:
-        if at - found.end() >= LARGE_BYTES:
+        if at - found.end() > SMALL_BODY_BYTES:
             try:
                 image = pybase64.b64decode(view[found.end() : at], validate=True)
             except ValueError:
                 continue  # The library knows looser spellings, and explains what is no base64 at all.
-            images[stand_in := f"data:,{new_id('inline')}"] = image
+            # A digest, so that an idempotency key still tells a repeat from another request.
+            stand_in = f"data:,{hashlib.sha256(image).hexdigest()}"
+            lifted.append((stand_in, image))
             parts += [view[kept_from : found.start() + 1], stand_in.encode()]
             kept_from = at
-    return b"".join([*parts, view[kept_from:]]) if images else text, images
+    return b"".join([*parts, view[kept_from:]]) if lifted else text, lifted
 
 
-async def with_stored(producer: Producer, tenant: str, job: JobRequest, images: dict[str, bytes]) -> JobRequest | None:
-    """The job with an asset id for each stand-in. None, and nothing is stored, unless all are inputs to a worker."""
-    if not isinstance(tool := TOOLS.get(job.tool), QueuedTool):
-        return None
-    params = tool.normalise(job.params)
-    given = {name: params[name] for name in tool.image_fields if name in params}
-    if not all(any(stand_in in _listed(value) for value in given.values()) for stand_in in images):
-        return None
-    await producer.settings.refresh()
-    await Draft.check(producer.backend, producer.settings, tenant, job)
-    library = producer.backend.library(tenant, job.owner)
-    ids = {stand_in: (await library.upload(image, name="The data: URL")).id for stand_in, image in images.items()}
-    for name, value in given.items():
-        swapped = [ids.get(each, each) for each in _listed(value)]
-        params[name] = swapped if isinstance(value, list) else swapped[0]
-    return job.model_copy(update={"params": params})
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+async def _read(body: Body, images_in: Callable[[Fields], Iterable[object]], images: dict[str, bytes]) -> Json:
+    text = await body.json_text()
+    rest, lifted = await asyncio.to_thread(lift, text) if len(text) > SMALL_BODY_BYTES else (text, [])
+    if lifted:
+        fields = await body.parse(rest)
+        given = Counter(image for image in images_in(fields) if isinstance(image, str))
+        # A URL in any other place is the caller's text, and must stay whole.
+        if Counter(stand_in for stand_in, _ in lifted) <= given:
+            images.update(lifted)
+            return Json(rest, fields)
+    return Json(text, await body.parse(text))

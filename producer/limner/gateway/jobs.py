@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -10,10 +11,9 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from limner.gateway import inline
 from limner.gateway.access import producer_of
-from limner.gateway.bodies import Body
 from limner.gateway.document import parameter, takes
+from limner.gateway.inline import Fields, images_of, read_json
 from limner.gateway.limits import MAX_BATCH, MAX_PAGE, MAX_WAIT_S
 from limner.gateway.lingering import wait_for_job
 from limner.gateway.problems import Problem
@@ -62,8 +62,7 @@ class Tools(Value):
 async def submit_job(request: Request) -> Response:
     """Answers 200 with a finished job, a failed one included, and otherwise 202."""
     tenant = tenant_of(request)
-    with Body(request) as body:
-        job = await producer_of(request).submit(tenant, await _read_job(request, body))
+    job = await _submit(request, tenant)
     if not job.finished and (wait_s := _wait_s(request)):
         # The job is accepted, and its caller must hear so even if Redis has gone since.
         with suppress(LimnerError):
@@ -115,8 +114,8 @@ async def list_jobs(
 @router.post("/batches", response_model=Outcomes, openapi_extra=takes(Batch, _KEY))
 async def submit_batch(request: Request) -> Response:
     """If one job is invalid, none is accepted. A refusal for budget, queue or key stands in that job's place."""
-    with Body(request) as body:
-        requests = _batch(await body.json())
+    async with read_json(request, _batch_images) as body:
+        requests = _batch(body.fields)
         if key := idempotency_key(request):
             requests = [
                 job if job.idempotency_key else job.model_copy(update={"idempotency_key": f"{key}:{index}"})
@@ -133,8 +132,8 @@ async def check_batch(request: Request) -> Response:
     """Refuses a batch that has an invalid job, and submits nothing. Images named by URL are not fetched."""
     producer = producer_of(request)
     await producer.settings.refresh()
-    with Body(request) as body:
-        for index, job in enumerate(_batch(await body.json())):
+    async with read_json(request, _batch_images) as body:
+        for index, job in enumerate(_batch(body.fields)):
             try:
                 await (await Draft.check(producer.backend, producer.settings, tenant_of(request), job)).estimate()
             except LimnerError as error:
@@ -147,8 +146,8 @@ async def check_batch(request: Request) -> Response:
 @router.post("/estimates", response_model=Estimate, openapi_extra=takes(JobRequest))
 async def estimate_job(request: Request) -> Response:
     """Checks and prices a request without running it."""
-    with Body(request) as body:
-        job = validate(JobRequest, await body.json(), "job")
+    async with read_json(request, _job_images) as body:
+        job = validate(JobRequest, body.fields, "job")
         return respond(await producer_of(request).estimate(tenant_of(request), job))
 
 
@@ -166,18 +165,24 @@ def idempotency_key(request: Request) -> str | None:
     return key or None
 
 
-async def _read_job(request: Request, body: Body) -> JobRequest:
-    text = await body.json_text()
-    if len(text) > inline.LARGE_BYTES:
-        rest, images = await asyncio.to_thread(inline.lift, text)
-        if images:
-            job = _job_request(request, await body.parse(rest))
-            if stored := await inline.with_stored(producer_of(request), tenant_of(request), job, images):
-                return stored
-    return _job_request(request, await body.parse(text))
+async def _submit(request: Request, tenant: str) -> Job:
+    """Apart from its route, so that the body is not kept during a wait."""
+    async with read_json(request, _job_images) as body:
+        return await producer_of(request).submit(tenant, _job_request(request, body.fields))
 
 
-def _job_request(request: Request, fields: dict[str, Any]) -> JobRequest:
+def _job_images(job: object) -> Iterator[object]:
+    if isinstance(job, dict):
+        yield from images_of(job.get("tool"), job.get("params"))
+
+
+def _batch_images(batch: Fields) -> Iterator[object]:
+    if isinstance(jobs := batch.get("jobs"), list):
+        for job in jobs[:MAX_BATCH]:
+            yield from _job_images(job)
+
+
+def _job_request(request: Request, fields: Fields) -> JobRequest:
     if key := idempotency_key(request):
         if fields.get("idempotency_key") not in (None, key):
             raise invalid("the Idempotency-Key header and idempotency_key differ: send one of them")
@@ -187,7 +192,7 @@ def _job_request(request: Request, fields: dict[str, Any]) -> JobRequest:
     return validate(JobRequest, fields, "job")
 
 
-def _batch(fields: dict[str, Any]) -> list[JobRequest]:
+def _batch(fields: Fields) -> list[JobRequest]:
     return validate(Batch, fields, "batch").jobs
 
 

@@ -1,5 +1,7 @@
 """Answers one MCP request over HTTP. Nothing outlives it, so any gateway can take the next."""
 
+from collections.abc import Iterator
+
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.requests import Request
@@ -7,7 +9,7 @@ from starlette.types import Message, Receive, Send
 from yarl import URL
 
 from limner.gateway.access import producer_of
-from limner.gateway.bodies import Body
+from limner.gateway.inline import Fields, images_of, read_json
 from limner.gateway.limits import MAX_BODY_BYTES
 from limner.mcp.server import build_server
 
@@ -23,11 +25,14 @@ async def answer(request: Request, tenant: str, send: Send) -> None:
     manager = StreamableHTTPSessionManager(
         server, stateless=True, security_settings=security, max_request_body_size=MAX_BODY_BYTES
     )
-    with Body(request) as body:
-        # Read here first, so that the gateway's limits on size, nesting and memory hold for MCP too.
-        await body.parse(text := await body.json_text())
-        async with manager.run():
-            await manager.handle_request(request.scope, _replaying(text, request.receive), send)
+    # Read here first, so that the gateway's limits on size, nesting and memory hold for MCP too.
+    async with read_json(request, _call_images) as body, manager.run():
+        await manager.handle_request(request.scope, _replaying(body.text, request.receive), send)
+
+
+def _call_images(message: Fields) -> Iterator[object]:
+    if isinstance(call := message.get("params"), dict):
+        yield from images_of(call.get("name"), call.get("arguments"))
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

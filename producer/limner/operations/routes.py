@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from limner.gateway.access import caller_of, producer_of
+from limner.gateway.access import bearer_of, caller_of, producer_of
 from limner.operations import checks
 from limner.operations.fleet import read_fleet
 from limner.operations.metrics import FleetCollector
@@ -38,9 +38,8 @@ class _Surveyor:
 async def _require_scraper(request: Request) -> None:
     config = producer_of(request).config
     variable = config.gateway.metrics_token_env
-    scheme, _, offered = request.headers.get("authorization", "").partition(" ")
     token = config.secret(variable)
-    if token and scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode("latin-1"), token.encode()):
+    if token and hmac.compare_digest(bearer_of(request).encode("latin-1"), token.encode()):
         return
     try:
         if (await caller_of(request)).admin:

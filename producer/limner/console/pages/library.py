@@ -121,8 +121,8 @@ ROUTES = [
     get("/", grid),
     get("/console/upload", grid),
     post("/console/upload", upload, large=True),
-    get("/console/images/{id:path}", viewer),
-    post("/console/delete/{id:path}", delete),
-    get("/console/thumbnails/{side:int}/{id:path}", thumbnail),
-    get("/console/originals/{id:path}", original),
+    get("/console/images/{id}", viewer),
+    post("/console/delete/{id}", delete),
+    get("/console/thumbnails/{side:int}/{id}", thumbnail),
+    get("/console/originals/{id}", original),
 ]

@@ -2,8 +2,9 @@
 
 import asyncio
 import hashlib
+from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 import pybase64
@@ -13,8 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from limner.gateway.access import producer_of
-from limner.gateway.bodies import Body
+from limner.gateway.bodies import Body, is_form
 from limner.gateway.document import schema_of, takes
+from limner.gateway.inline import Fields, read_json
 from limner.gateway.jobs import idempotency_key
 from limner.gateway.limits import MAX_WAIT_S
 from limner.gateway.lingering import wait_for_job
@@ -93,11 +95,10 @@ async def generate_images(request: Request) -> Response:
 async def edit_images(request: Request) -> Response:
     """Runs `image_to_image`, and waits for it."""
     async with AsyncExitStack() as reading:
-        body = reading.enter_context(Body(request))
-        if body.is_form:
-            order = _form_order(await reading.enter_async_context(body.form()))
+        if is_form(request):
+            order = _form_order(await reading.enter_async_context(reading.enter_context(Body(request)).form()))
         else:
-            order = _json_order(await body.json())
+            order = _json_order((await reading.enter_async_context(read_json(request, _linked_images))).fields)
         return await _draw(request, order, reading)
 
 
@@ -114,7 +115,13 @@ def _form_order(form: FormData) -> _Order:
     )
 
 
-def _json_order(fields: dict[str, Any]) -> _Order:
+def _linked_images(fields: Fields) -> Iterator[object]:
+    images = fields.get("images")
+    links = [*(images if isinstance(images, list) else ()), fields.get("mask")]
+    return (link.get("image_url") for link in links if isinstance(link, dict))
+
+
+def _json_order(fields: Fields) -> _Order:
     edit = validate(EditRequest, fields, "request")
     asked = ImageRequest(**edit.model_dump(exclude={"images", "mask"}))
     links = {"reference_images": edit.images, "mask_image": [edit.mask] if edit.mask else []}
@@ -128,9 +135,10 @@ async def _draw(request: Request, order: _Order, reading: AsyncExitStack) -> Res
     model, params, adjustments = translate(asked, tool, producer.config, tenant, producer.settings[tool])
     # The ticket is taken before the slow step of storing images, so that a retry cannot overtake its first try.
     async with await _idempotency(request, order) as key:
-        params |= await _stored(request, order)
-        fields = {"tool": tool, "params": params, "model": model, "owner": asked.user, "idempotency_key": key}
-        job = await producer.submit(tenant, validate(JobRequest, fields, "request"))
+        fields = {"tool": tool, "model": model, "owner": asked.user, "idempotency_key": key}
+        job = await producer.submit(
+            tenant, validate(JobRequest, fields | {"params": params | await _references(request, order)}, "request")
+        )
         # The wait may be long, and needs none of the body.
         order.inputs.clear()
         await reading.aclose()
@@ -158,18 +166,17 @@ def _content_of(given: str | UploadFile) -> str:
     return hashlib.sha256(given.file.read()).hexdigest()
 
 
-async def _stored(request: Request, order: _Order) -> dict[str, Any]:
-    """The tool's image parameters, as asset ids."""
+async def _references(request: Request, order: _Order) -> dict[str, list[str]]:
+    """The tool's image parameters, with files stored. URLs are left to the producer, which fetches none for a retry."""
     library = producer_of(request).backend.library(tenant_of(request), order.asked.user)
 
     async def store(given: str | UploadFile) -> str:
         if isinstance(given, str):
-            return (await library.ingest(given)).id
+            return given
         await given.seek(0)
         return (await library.upload(await given.read(), name=(given.filename or "The upload")[:200])).id
 
-    ids = {name: [await store(given) for given in own] for name, own in order.inputs.items() if own}
-    return {name: own[0] if name == "mask_image" else own for name, own in ids.items()}
+    return {name: [await store(given) for given in own] for name, own in order.inputs.items()}
 
 
 async def _finished(request: Request, job: Job) -> Job:
