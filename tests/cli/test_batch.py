@@ -83,6 +83,11 @@ def test_a_row_with_a_local_image_is_known_by_that_images_bytes():
     assert len(keys) == 2
 
 
+def test_an_image_can_be_a_catalogues_id():
+    (row,) = read_rows(written("image\nhero-1\n"), Defaults("describe"))
+    assert row.params == {"image": "hero-1"}
+
+
 def test_nothing_is_submitted_by_a_dry_run_or_beside_a_bad_row(stack, limner):
     assert limner("batch", written(CLEAN), "--dry-run").json["estimate"]["amount"] == {"CNY": "0.60"}
     ran = limner("batch", written(CLEAN + "x,wide,,\n"))

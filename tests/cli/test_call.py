@@ -138,6 +138,20 @@ def test_search_call_and_batch_need_only_a_url_and_a_key(stack, run, monkeypatch
     assert run("batch", "rows.csv", "--tool", "image_to_image").json["succeeded"] == 1
 
 
+def test_a_piped_call_loads_nothing_that_only_a_terminal_needs(stack):
+    stack.secrets["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = {line.rpartition("|")[2].strip() for line in stack.cli(*DRAW, "--timeout", "0").stderr.splitlines()}
+    assert imported & {"redis", "rich"} == {"redis"}
+
+
+def test_a_providers_words_in_a_hold_cannot_steer_the_terminal(stack, limner, monkeypatch):
+    hold = {"code": "auth", "message": "bad \x1b[2J key", "outage": False, "since": 0}
+    stack.redis.set("limner:limit:ark", json.dumps({"hold": hold}))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for command in ("pools", "health"):
+        assert r"\x1b[2J" in limner(command).out
+
+
 def test_help_and_version_load_nothing_heavy(run):
     assert run("--version").out.startswith("limner 0.")
     script = "import sys, limner.cli; limner.cli.build(); print(*sys.modules)"

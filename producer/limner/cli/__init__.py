@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -30,6 +31,7 @@ COMMANDS = (
     "health",
     "restore",
 )
+_SERVERS = ("dev", "worker", "serve", "mcp")
 
 
 def build(asked: str = "") -> typer.Typer:
@@ -56,6 +58,9 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     asked = "".join(sys.argv[1:2])
+    if asked not in _SERVERS:
+        # Pydantic looks for plugins in every installed package.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # A program that pipes `limner call` reads one JSON object, even if it mistyped an option.

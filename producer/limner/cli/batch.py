@@ -6,19 +6,9 @@ from typing import Annotated
 
 import typer
 
-from limner.cli.common import (
-    OUTPUT_ROOT,
-    AsJson,
-    ClientTenant,
-    Model,
-    OutputRoot,
-    Owner,
-    Yes,
-    confirm_spending,
-    print_json,
-    run_with_client,
-)
-from limner.cli.terminal import note, say
+from limner.cli.connecting import run_with_client
+from limner.cli.options import OUTPUT_ROOT, AsJson, ClientTenant, Model, OutputRoot, Owner, Yes
+from limner.cli.terminal import confirm_spending, note, print_json, say
 
 
 def batch(

@@ -1,18 +1,11 @@
 """`limner call`: one job, from its parameters to files on disk."""
 
 import sys
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from limner.cli.common import OUTPUT_ROOT, AsJson, ClientTenant, Model, OutputRoot, Owner
-
-
-class Priority(StrEnum):
-    interactive = "interactive"
-    normal = "normal"
-    batch = "batch"
+from limner.cli.options import OUTPUT_ROOT, AsJson, ClientTenant, Model, OutputRoot, Owner
 
 
 def call(
@@ -24,7 +17,7 @@ def call(
     idempotency_key: Annotated[
         str | None, typer.Option(help="The same key and request give the same job, paid for once.")
     ] = None,
-    priority: Annotated[Priority | None, typer.Option(show_default="normal")] = None,
+    priority: Annotated[Literal["interactive", "normal", "batch"] | None, typer.Option(show_default="normal")] = None,
     owner: Owner = None,
     tenant: ClientTenant = None,
     timeout: Annotated[
@@ -49,7 +42,7 @@ def call(
         options={
             "model": model,
             "idempotency_key": idempotency_key,
-            "priority": priority.value if priority else None,
+            "priority": priority,
             "owner": owner,
             "deadline": deadline,
             "trace_id": trace_id,

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from limner import AsyncClient
-from limner.cli.common import print_json, run_with_client
+from limner.cli.connecting import run_with_client
 from limner.cli.outputs import prepare_folder, save_outputs
 from limner.cli.prices import Total
+from limner.cli.progress import is_watched, progress
 from limner.cli.strict_json import parse_json
-from limner.cli.terminal import console, file_name, note, one_line, printable, say
+from limner.cli.terminal import file_name, note, print_json, printable, say
 from limner.client.asynchronous import JobOptions
 from limner_shared.errors import Code, LimnerError, invalid
 from limner_shared.jobs import Estimate, Failure, Job, StillWaiting
@@ -119,24 +120,19 @@ class Call:
                 folder.rmdir()  # Only if it is empty.
 
     async def _follow(self, client: AsyncClient, job: Job, report: Report) -> Job:
-        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-        shown = sys.stderr.isatty()
         give_up_at = time.monotonic() + (math.inf if self.timeout_s is None else self.timeout_s)
-        columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-        with Progress(*columns, console=console(stderr=True), transient=True, disable=not shown) as progress:
-            task = progress.add_task(f"{job.tool} is submitted", total=None)
+        # A job's waiting reason changes without notice, so it is read afresh now and then.
+        refresh_s = 0.5 if is_watched() else 30
+        with progress(f"{job.tool} is submitted") as show:
             while not job.finished:
                 try:
-                    # A job's waiting reason changes without notice, so it is read afresh now and then.
-                    job = await client.wait(job.id, max(0, min(0.5 if shown else 30, give_up_at - time.monotonic())))
+                    job = await client.wait(job.id, max(0, min(refresh_s, give_up_at - time.monotonic())))
                 except StillWaiting as waiting:
                     report.job = job = waiting.job
                     if job.held_for or time.monotonic() >= give_up_at:
                         raise
                     detail = job.waiting_reason or job.progress
-                    state = f"{job.tool} is {job.status} on {job.model}" + (f": {detail}" if detail else "")
-                    progress.update(task, description=one_line(state))
+                    show(f"{job.tool} is {job.status} on {job.model}" + (f": {detail}" if detail else ""))
         return job
 
 

@@ -1,12 +1,13 @@
 """`limner health`."""
 
-import os
 import sys
 from typing import Annotated, Any
 
 import typer
 
-from limner.cli.common import AsJson, Tenant, print_json, run_with_backend, run_with_producer
+from limner.cli.connecting import gateway_url, run_with_backend, run_with_producer
+from limner.cli.options import AsJson, Tenant
+from limner.cli.terminal import one_line, print_json
 from limner_shared.errors import LimnerError, invalid
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
@@ -21,16 +22,15 @@ def health(
     timeout: Annotated[int, typer.Option(min=1, max=86_400, help="Seconds that each live job may take.")] = 300,
 ) -> None:
     """Check Redis, the bucket, pools and tools. Exits with 1 if a check fails; prints JSON when piped."""
-    url = os.environ.get("LIMNER_URL", "").strip()
-    remote = url and not (live or _has_config())
-    report = _ask_gateway(url) if remote else _check_here(live, yes, tenant, timeout)
+    url = gateway_url()
+    report = _ask_gateway(url) if url and not (live or _has_config()) else _check_here(live, yes, tenant, timeout)
     if as_json or not sys.stdout.isatty():
         print_json(report)
     else:
         width = max(len(check["name"]) for check in report["checks"])
         for check in report["checks"]:
             status = typer.style(f"{check['status']:7}", fg=_COLOURS[check["status"]])
-            typer.echo(f"{status}  {check['name']:{width}}  {check['message']}")
+            typer.echo(f"{status}  {check['name']:{width}}  {one_line(check['message'])}")
     raise typer.Exit(0 if report["ok"] else 1)
 
 
@@ -71,7 +71,7 @@ def _ask_gateway(url: str) -> dict[str, Any]:
         raise invalid("LIMNER_URL must start with http:// or https://")
     try:
         try:
-            response = urlopen(f"{url.rstrip('/')}/readyz", timeout=_GATEWAY_TIMEOUT_S)
+            response = urlopen(f"{url}/readyz", timeout=_GATEWAY_TIMEOUT_S)
         except HTTPError as not_ready:
             response = not_ready
         with response:

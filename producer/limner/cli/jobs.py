@@ -1,12 +1,12 @@
 """`limner jobs`: list, show, cancel and replay jobs, across tenants."""
 
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from limner.cli.common import AsJson, OnlyTenant, Yes, confirm_spending, parse_time, print_json, run_with_producer
-from limner.cli.terminal import note, say
+from limner.cli.connecting import run_with_producer
+from limner.cli.options import AsJson, OnlyTenant, Yes, parse_time
+from limner.cli.terminal import confirm_spending, note, print_json, say
 
 if TYPE_CHECKING:
     from limner.cli.job_selection import Selection
@@ -16,14 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List, show, cancel and replay jobs.")
 
 
-class Status(StrEnum):
-    queued = "queued"
-    running = "running"
-    succeeded = "succeeded"
-    failed = "failed"
-    cancelled = "cancelled"
-
-
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Tool = Annotated[str | None, typer.Option(help="Only jobs of this tool.")]
 Model = Annotated[str | None, typer.Option(help="Only jobs on this model.")]
 Code = Annotated[str | None, typer.Option(help="Only jobs that failed with this code.")]
@@ -100,7 +93,7 @@ def replay(
     """Run failed jobs again as new jobs. No job is replayed twice."""
     from limner.cli.replaying import Replay
 
-    work = Replay(_selection(Status.failed, tenant, tool, model, code, since), job_ids or ())
+    work = Replay(_selection("failed", tenant, tool, model, code, since), job_ids or ())
     run_with_producer(work.prepare)
     if work.ready and not dry_run:
         note(work.quote())
@@ -119,4 +112,4 @@ def _selection(
     from limner.cli.job_selection import Selection
 
     start = parse_time(since, "--since") if since is not None else None
-    return Selection(status.value if status else None, tenant, tool, model, code, start)
+    return Selection(status, tenant, tool, model, code, start)

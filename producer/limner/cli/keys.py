@@ -2,7 +2,9 @@ from typing import Annotated
 
 import typer
 
-from limner.cli.common import AsJson, print_json, run_with_backend
+from limner.cli.connecting import run_with_backend
+from limner.cli.options import AsJson, OnlyTenant
+from limner.cli.terminal import print_json
 
 app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -21,9 +23,7 @@ def create(
 
 
 @app.command("list")
-def list_(
-    tenant: Annotated[str | None, typer.Option(help="Only this tenant's keys.")] = None, as_json: AsJson = False
-) -> None:
+def list_(tenant: OnlyTenant = None, as_json: AsJson = False) -> None:
     """List keys by id, oldest first."""
     from limner.keys import list_callers
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from limner.cli.common import print_json, run_with_backend
+from limner.cli.connecting import run_with_backend
+from limner.cli.terminal import print_json
 from limner_shared.errors import invalid
 
 if TYPE_CHECKING:

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from limner.cli.common import Owner, Tenant, run_with_producer
+from limner.cli.connecting import run_with_producer
+from limner.cli.options import Owner, Tenant
 
 
 def mcp(

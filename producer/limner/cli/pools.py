@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from limner.cli.common import AsJson, print_json, run_with_backend
+from limner.cli.connecting import run_with_backend
+from limner.cli.options import AsJson
+from limner.cli.terminal import one_line, print_json
 from limner_shared.errors import LimnerError, invalid
 
 if TYPE_CHECKING:
@@ -122,7 +124,6 @@ async def _show(backend: "Backend", as_json: bool) -> None:
 async def _watch(backend: "Backend", as_json: bool) -> None:
     import asyncio
 
-    from pydantic_core import to_json
     from rich.live import Live
 
     from limner_shared.store.pools import pool_states
@@ -131,7 +132,7 @@ async def _watch(backend: "Backend", as_json: bool) -> None:
         while True:
             pools = await pool_states(backend.link, backend.config)
             if as_json:
-                print(to_json(pools).decode(), flush=True)
+                print_json(pools, indent=None)
             elif sys.stdout.isatty():
                 screen.update(_table(pools), refresh=True)
             else:
@@ -168,4 +169,4 @@ def _in_words(limit: "Limit") -> str:
         parts.append(f"throttled {limit.throttles} time(s)")
     if limit.hold:
         parts.append(f"held for {limit.hold.code}: {limit.hold.message}")
-    return ", ".join(parts)
+    return one_line(", ".join(parts))

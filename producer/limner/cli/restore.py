@@ -3,7 +3,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from limner.cli.common import AsJson, print_json, run_with_backend
+from limner.cli.connecting import run_with_backend
+from limner.cli.options import AsJson
+from limner.cli.terminal import print_json
 
 if TYPE_CHECKING:
     from limner_shared.upkeep.restoring import Restored

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from limner.cli.common import AsJson, ClientTenant, print_json, run_with_client
-from limner.cli.terminal import console, say
+from limner.cli.connecting import run_with_client
+from limner.cli.options import AsJson, ClientTenant
+from limner.cli.terminal import console, print_json, say
 
 if TYPE_CHECKING:
     from limner.producer.offers import ToolInfo

@@ -1,24 +1,18 @@
 """`limner spend`: the ledger's totals, and what is left of each budget."""
 
 import sys
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from limner.cli.common import AsJson, OnlyTenant, parse_time, print_json, run_with_backend
-from limner.cli.terminal import write_csv
+from limner.cli.connecting import run_with_backend
+from limner.cli.options import AsJson, OnlyTenant, parse_time
+from limner.cli.terminal import print_json, write_csv
 from limner_shared.errors import invalid
 
 if TYPE_CHECKING:
     from limner.cli.spending import Spending
     from limner_shared.backend import Backend
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
 
 
 def spend(
@@ -29,7 +23,7 @@ def spend(
     since: Annotated[str | None, typer.Option(help="The first day (UTC): a date, or an age such as 7d.")] = None,
     until: Annotated[str | None, typer.Option(help="The last day (UTC), which is included.")] = None,
     tenant: OnlyTenant = None,
-    format: Format = Format.table,
+    format: Literal["table", "json", "csv"] = "table",
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
@@ -46,9 +40,9 @@ def spend(
         return await read_spending(backend, groups, first, last, tenant)
 
     spending = run_with_backend(work)
-    if as_json or format == Format.json:
+    if as_json or format == "json":
         print_json({"spend": spending.records(), "budgets": spending.budget_records()})
-    elif as_csv or format == Format.csv:
+    elif as_csv or format == "csv":
         write_csv(sys.stdout, spending.columns, [list(record.values()) for record in spending.records()])
     else:
         spending.print_tables()

@@ -1,4 +1,4 @@
-"""Shows users' and providers' text as text: on a terminal, in a spreadsheet and in a file's name."""
+"""What commands print. Users' and providers' text stays text: on a terminal, in a spreadsheet and in a file's name."""
 
 import csv
 import hashlib
@@ -6,6 +6,8 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
+
+import typer
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -29,6 +31,21 @@ def say(text: str = "") -> None:
 def note(text: str) -> None:
     """On stderr, so that what is piped stays parseable."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_json(value: object, indent: int | None = 2) -> None:
+    from pydantic_core import to_json
+
+    # JSON lets the C1 controls through, and terminals obey them.
+    text = re.sub(rb"\xc2([\x80-\x9f])", lambda found: rb"\u%04x" % ord(found[1]), to_json(value, indent=indent))
+    sys.stdout.buffer.write(text + b"\n")
+    sys.stdout.flush()
+
+
+def confirm_spending(yes: bool) -> None:
+    """Asks only where there is someone to answer."""
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        typer.confirm("Run them?", abort=True, err=True)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from limner.cli.common import Tenant, print_json, run_with_backend
+from limner.cli.connecting import run_with_backend
+from limner.cli.options import Tenant
+from limner.cli.terminal import print_json
 
 app = typer.Typer(help="Inspect and resend webhooks, and manage their secret.", no_args_is_help=True)
 

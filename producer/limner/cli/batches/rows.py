@@ -165,14 +165,16 @@ def _sorted_out(tool: Tool[Any], pairs: Sequence[tuple[str, Any]]) -> tuple[Fiel
 
 
 def _located(image: Any, folder: Path) -> Any:
-    """A path is relative to the batch's file."""
+    """A path is relative to the batch's file. A bare name that is no file there is an asset's id."""
     if isinstance(image, list):
         return [_located(each, folder) for each in image]
-    if not isinstance(image, str) or re.match(r"(?i)data:|[a-z]+://|img_\w+$", image):
+    if not isinstance(image, str) or re.match(r"(?i)data:|[a-z]+://", image):
         return image
     with suppress(OSError, ValueError, RuntimeError):
         if (file := folder / Path(image).expanduser()).is_file():
             return file.absolute()
+    if not re.search(r"[/\\.]", image):
+        return image
     raise invalid(f"there is no file {image[:200]!r}; paths start from {folder.absolute()}")
 
 

@@ -7,18 +7,19 @@ import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
-
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from limner import AsyncClient
 from limner.cli.batches.journal import Entry, Journal
 from limner.cli.batches.reports import Quote, RowResult, Summary, write_results
 from limner.cli.batches.rows import Row, is_json, refuse_mistakes
+from limner.cli.connecting import gateway_url
 from limner.cli.outputs import output_files, prepare_folder, save_outputs
 from limner.cli.prices import Total
-from limner.cli.terminal import console, file_name, one_line
+from limner.cli.progress import Show, is_watched, progress
+from limner.cli.terminal import file_name
 from limner.client.asynchronous import JobOptions
 from limner_shared.config.loading import dev_overlay
 from limner_shared.errors import LimnerError
@@ -48,16 +49,6 @@ class Batch:
         self._folder = prepare_folder(root / self._name)
         self._journal = Journal(self._folder / ".journal")
         self._unsaved: dict[str, Failure] = {}
-        self._progress = Progress(
-            BarColumn(20),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}", markup=False),
-            console=console(stderr=True),
-            transient=True,
-            disable=not sys.stderr.isatty(),
-        )
-        self._bar = self._progress.add_task("")
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +70,7 @@ class Batch:
                 mistakes.append((row.line, error.message))
 
         self._give_up_on_old_keys()
-        await self._for_each("checking", self._having("to_run"), price)
+        await _for_each("checking", self._having("to_run"), lambda row, _: price(row))
         refuse_mistakes(self._file, mistakes)
         return Quote(
             rows=len(self._rows),
@@ -92,8 +83,8 @@ class Batch:
 
     async def run(self, client: AsyncClient) -> None:
         """Submits every row before waiting for any, so that the provider's whole quota is used."""
-        await self._for_each("submitting", self._having("to_run"), lambda row: self._submit(client, row))
-        await self._for_each("running", self._rows, lambda row: self._collect(client, row))
+        await _for_each("submitting", self._having("to_run"), lambda row, _: self._submit(client, row))
+        await _for_each("running", self._rows, partial(self._collect, client))
 
     def conclude(self) -> Summary:
         results = [self._result(row) for row in self._rows]
@@ -140,11 +131,11 @@ class Batch:
         else:
             self._journal.write(Entry(key=row.key, round=round, step="submitted", job_id=job.id))
 
-    async def _collect(self, client: AsyncClient, row: Row) -> None:
+    async def _collect(self, client: AsyncClient, row: Row, show: Show) -> None:
         entry = self._journal.entries[row.key]
         if entry.step == "submitted" and entry.job_id:
             try:
-                job = _for_keeping(await self._wait(client, entry.job_id))
+                job = _for_keeping(await self._wait(client, entry.job_id, show))
             except LimnerError as error:
                 if error.code != "not_found":
                     raise
@@ -160,29 +151,14 @@ class Batch:
                     raise
                 self._unsaved[row.key] = Failure.of(error)
 
-    async def _wait(self, client: AsyncClient, job_id: str) -> Job:
+    async def _wait(self, client: AsyncClient, job_id: str, show: Show) -> Job:
         while True:
             try:
-                return await client.wait(job_id, 60 if self._progress.disable else 2)
+                return await client.wait(job_id, 2 if is_watched() else 60)
             except StillWaiting as waiting:
                 if waiting.job.held_for:
                     raise
-                self._progress.update(self._bar, description=one_line(waiting.job.waiting_reason or "running"))
-
-    async def _for_each(self, doing: str, rows: Sequence[Row], work: Callable[[Row], Awaitable[None]]) -> None:
-        async def take_turns(queue: Iterable[Row]) -> None:
-            for row in queue:
-                await work(row)
-                self._progress.update(self._bar, advance=1, description=doing)
-
-        self._progress.reset(self._bar, total=len(rows), description=doing)
-        queue = iter(rows)
-        tasks = [asyncio.create_task(take_turns(queue)) for _ in range(_AT_ONCE)]
-        with self._progress:
-            try:
-                await asyncio.gather(*tasks)
-            finally:
-                await cancel(*tasks)
+                show(waiting.job.waiting_reason or "running")
 
     def _files(self, row: Row, job: Job) -> list[Path]:
         return output_files(job, self._folder, _prefix(row))
@@ -213,6 +189,21 @@ class Batch:
         return result.model_copy(update=facts)
 
 
+async def _for_each(doing: str, rows: Sequence[Row], work: Callable[[Row, Show], Awaitable[None]]) -> None:
+    async def take_turns(queue: Iterable[Row], show: Show) -> None:
+        for row in queue:
+            await work(row, show)
+            show(doing, advance=1)
+
+    with progress(doing, len(rows)) as show:
+        queue = iter(rows)
+        tasks = [asyncio.create_task(take_turns(queue, show)) for _ in range(_AT_ONCE)]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            await cancel(*tasks)
+
+
 def _prefix(row: Row) -> str:
     """The row's name, or the first words of its prompt."""
     words = re.findall(r"\w+", row.name or str(row.params.get("prompt", row.params.get("title", "")))[:200])
@@ -228,7 +219,7 @@ def _for_keeping(job: Job) -> Job:
 
 
 def _simulated() -> bool:
-    overlay, url = dev_overlay(), os.environ.get("LIMNER_URL", "").strip().rstrip("/")
+    overlay, url = dev_overlay(), gateway_url()
     if not (overlay and overlay["simulated"]):
         return False
     return not url or url.replace("localhost", "127.0.0.1") == overlay["tables"]["gateway"]["public_url"]
