@@ -36,6 +36,12 @@ def port_is_free(port: int) -> bool:
     return True
 
 
+def answers_ok(port: int, path: str) -> bool:
+    with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status == 200
+
+
 class Service:
     """One process, in its own session so that Ctrl-C reaches only the parent, which then stops things in order.
 
@@ -216,9 +222,7 @@ class MinioServer(Service):
 
     def _takes_writes(self) -> bool:
         # /health/ready answers 200 before the drive is usable.
-        with closing(http.client.HTTPConnection(LOOPBACK, self.port, timeout=2)) as connection:
-            connection.request("GET", "/minio/health/cluster")
-            return connection.getresponse().status == 200
+        return answers_ok(self.port, "/minio/health/cluster")
 
 
 def _require_free(port: int, server: str) -> None:

@@ -1,7 +1,6 @@
 """Starts the whole local stack, keeps it running, and stops it in order."""
 
 import asyncio
-import http.client
 import os
 import signal
 import sys
@@ -9,13 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from limner.console.sessions import one_time_link
 from limner.dev.home import Home, occupied, published
-from limner.dev.services import LOOPBACK, MinioServer, RedisServer, Service, port_is_free
+from limner.dev.services import LOOPBACK, MinioServer, RedisServer, Service, answers_ok, port_is_free
 from limner.dev.tables import SIMULATOR_KEY, Simulator, Table, dev_tables
 from limner.keys import create_key, find_caller, key_id
 from limner.producer import Producer
@@ -79,7 +78,9 @@ class _Stack:
         self._overlay = {"source": file, "tables": tables, "secrets": secrets, "simulated": simulator is not None}
         self._worker = _Worker(home.folder / "worker.log")
         self._gateway = Service(
-            _limner("serve", "--port", str(port)), home.folder / "gateway.log", ready=lambda: _is_healthy(port)
+            _limner("serve", "--port", str(port)),
+            home.folder / "gateway.log",
+            ready=lambda: answers_ok(port, "/healthz"),
         )
         home.save()
 
@@ -196,9 +197,3 @@ def _limner(*arguments: str) -> list[str]:
 def _start_together(services: Sequence[Service]) -> None:
     with ThreadPoolExecutor() as threads:
         list(threads.map(Service.start, services))
-
-
-def _is_healthy(port: int) -> bool:
-    with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
-        connection.request("GET", "/healthz")
-        return connection.getresponse().status == 200
