@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -9,7 +10,8 @@ import pytest
 import tomli_w
 
 from limner import Client, LimnerError
-from limner.dev.home import published
+from limner.dev.home import Home, occupied, published
+from limner.dev.services import free_port
 from limner.dev.tables import dev_tables
 from limner_shared.config import load_config, parse_config
 from tests.dev_support import dev
@@ -129,3 +131,9 @@ def test_the_overlay_counts_only_while_dev_lives_and_never_for_another_file():
         assert load_config("other.toml").storage.endpoint.endswith(":9")
     Path(".limner/overlay.json").write_text(left_behind)
     assert load_config().storage.endpoint.endswith(":9")
+
+
+def test_two_stacks_that_start_together_take_different_ports():
+    usual = free_port()
+    with occupied(), closing(Home(simulated=True)) as first, closing(Home(simulated=False)) as second:
+        assert first.port("gateway", usual) == usual != second.port("gateway", usual)

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import secrets
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from limner.dev.services import free_port, port_is_free
+from limner.dev.services import LOOPBACK, free_port, port_is_free
 from limner_shared.config.loading import DEV_OVERLAY
 from limner_shared.errors import LimnerError
 
@@ -36,19 +37,31 @@ class Home:
             raise LimnerError(
                 "not_configured", f"{self._file} is damaged. Delete it: jobs and images stay, and credentials are new"
             ) from None
-        self._chosen: set[int] = set()
+        self._claims: list[socket.socket] = []
 
     def port(self, server: str, usual: int | None = None) -> int:
         """The server's port of last time, or else its usual one, unless that is now taken."""
         port = self.kept.ports.get(server, usual)
-        while port is None or port in self._chosen or not port_is_free(port):
+        while port is None or not self._claim(port):
             port = free_port()
-        self._chosen.add(port)
         self.kept.ports[server] = port
         return port
 
     def save(self) -> None:
         _private_draft(self._file, self.kept.model_dump_json(indent=2)).replace(self._file)
+
+    def close(self) -> None:
+        for claim in self._claims:
+            claim.close()
+
+    def _claim(self, port: int) -> bool:
+        """A server takes seconds to listen. Holding its number on UDP keeps a `limner dev` in another folder off it."""
+        self._claims.append(claim := socket.socket(type=socket.SOCK_DGRAM))
+        try:
+            claim.bind((LOOPBACK, port))
+        except OSError:
+            return False
+        return port_is_free(port)
 
 
 @contextmanager

@@ -8,13 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from limner.console.sessions import one_time_link
 from limner.dev.home import Home, occupied, published
-from limner.dev.services import LOOPBACK, MinioServer, RedisServer, Service, answers_ok, port_is_free
+from limner.dev.services import LOOPBACK, MinioServer, RedisServer, Service, answers_ok
 from limner.dev.tables import SIMULATOR_KEY, Simulator, Table, dev_tables
 from limner.keys import create_key, find_caller, key_id
 from limner.producer import Producer
@@ -50,20 +50,20 @@ def run_stack(
     port: int | None, simulator: Simulator | None, greet: Callable[[Welcome], None], say: Callable[[str], None]
 ) -> None:
     """Returns after SIGINT, SIGTERM or SIGHUP, once everything has stopped."""
-    with occupied():
-        _Stack(Home(simulated=simulator is not None), port, simulator, say).run(greet)
+    with occupied(), closing(Home(simulated=simulator is not None)) as home:
+        _Stack(home, port, simulator, say).run(greet)
 
 
 class _Stack:
-    def __init__(self, home: Home, port: int | None, simulator: Simulator | None, say: Callable[[str], None]) -> None:
+    def __init__(self, home: Home, asked: int | None, simulator: Simulator | None, say: Callable[[str], None]) -> None:
         self._home = home
         self._say = say
         self._stopping = False
-        if port and not port_is_free(port):
-            raise LimnerError("unavailable", f"port {port} is in use. Stop what is using it, or choose another --port")
-        if port:
-            home.kept.ports["gateway"] = port
+        if asked:
+            home.kept.ports["gateway"] = asked
         port = home.port("gateway", _USUAL_PORT)
+        if asked and port != asked:
+            raise LimnerError("unavailable", f"port {asked} is in use. Stop what is using it, or choose another --port")
         self._gateway_url = f"http://{LOOPBACK}:{port}"
 
         file = config_path()
