@@ -46,6 +46,8 @@ class Draw(Inner, frozen=True, kw_only=True, tag="draw"):
     @property
     def images(self) -> tuple[Source, ...]:
         """Every input, as the other kinds of call list theirs."""
+        if not (self.mask or self.pose):
+            return self.references
         return (*self.references, *filter(None, (self.mask, self.pose)))
 
 

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -27,10 +28,11 @@ class Input(Value):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Inner(msgspec.Struct, frozen=True, omit_defaults=True):
+class Inner(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """What only Limner's own code makes and reads, several times for each job, and so builds without validation.
 
-    A default is not stored, so changing one changes the stored format.
+    A default is not stored, so changing one changes the stored format. The garbage collector does not follow these, so
+    none may be part of a cycle.
     """
 
 
@@ -53,6 +55,7 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:013x}{os.urandom(9).hex()}"
 
 
+@lru_cache(8)  # A batch's jobs share their times.
 def moment(epoch_ms: int) -> datetime:
     return datetime.fromtimestamp(epoch_ms / 1000, UTC)
 

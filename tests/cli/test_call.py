@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from tests.gateway_support import api_key, serve
@@ -146,7 +147,7 @@ def test_a_piped_call_loads_nothing_that_only_a_terminal_needs(stack):
 
 def test_a_providers_words_in_a_hold_cannot_steer_the_terminal(stack, limner, monkeypatch):
     hold = {"code": "auth", "message": "bad \x1b[2J key", "outage": False, "since": 0}
-    stack.redis.set("limner:limit:ark", json.dumps({"hold": hold}))
+    stack.redis.set("limner:limit:ark", msgspec.msgpack.encode({"hold": hold}))
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     for command in ("pools", "health"):
         assert r"\x1b[2J" in limner(command).out

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from limner_shared.calls import Size
 from limner_shared.catalogue.pricing import ceiling, charge
 from limner_shared.errors import LimnerError
 from limner_shared.imaging.header import check_whole
@@ -38,7 +39,7 @@ async def test_a_call_buys_whole_images_within_its_ceiling(vendor, sim, connect)
 async def test_every_preset_is_a_size_that_the_vendor_takes(vendor, connect):
     adapter, model = connect(vendor), model_for(vendor)
     for preset in model.sizes.presets:
-        assert (await finish(adapter, order(model, draw(model, size=preset.model_dump())))).outputs
+        assert (await finish(adapter, order(model, draw(model, size=Size(**preset.model_dump()))))).outputs
 
 
 @pytest.mark.parametrize("vendor", ["ark", "minimax", "fal"])

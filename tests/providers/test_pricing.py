@@ -10,7 +10,7 @@ from tests.providers.kit import CATALOGUED, PHOTO, draw, model_for, read, reader
 @pytest.mark.parametrize(("kind", "model_id"), CATALOGUED)
 def test_no_estimate_is_zero_or_above_its_ceiling(kind, model_id):
     model = model_for(kind, id=model_id)
-    calls = [draw(model, size=preset.model_dump(), references=(PHOTO,)) for preset in model.sizes.presets]
+    calls = [draw(model, size=Size(**preset.model_dump()), references=(PHOTO,)) for preset in model.sizes.presets]
     for call in calls or [read()]:
         usual, most = estimate(model, call), ceiling(model, call)
         assert (usual, most) == (None, None) or 0 < usual <= most

@@ -18,7 +18,6 @@ log = structlog.get_logger()
 MAX_CLAIM = 64
 # Webhooks hold no thread while a receiver answers, so they have a bound of their own.
 MAX_WEBHOOKS = 1000
-SUSPECT_LOSSES = 2  # As in lua/lib/lanes.lua.
 
 
 class Claimer:
@@ -63,7 +62,7 @@ class Claimer:
     def ended(self, delivery: Delivery) -> None:
         self.live.remove(delivery)
         self._taken[delivery.route["pool"]] -= 1
-        if delivery.state["losses"] >= SUSPECT_LOSSES:
+        if "suspect" in delivery.state:
             self._suspects -= 1
             self._awake |= dict.fromkeys(self._pools)
         self.stir()
@@ -102,7 +101,7 @@ class Claimer:
         for delivery in deliveries:
             self.live.add(delivery)
             self._taken[pool] += 1
-            self._suspects += delivery.state["losses"] >= SUSPECT_LOSSES
+            self._suspects += "suspect" in delivery.state
             self._hand_over(delivery)
         if len(deliveries) == count or not wait_s:
             self._awake[pool] = None

@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 from limner.client.direct import Direct
 from limner.client.transport import Transport
-from limner.producer import JobRequest
+from limner.producer import JobRequest, Producer
 from limner.producer.offers import ToolInfo
 from limner_shared.assets import is_url
 from limner_shared.backend import Backend
@@ -76,7 +76,8 @@ class AsyncClient:
 
             self._transport = Http(url, api_key)
         else:
-            self._transport = Direct(Backend(config if isinstance(config, Config) else load_config(config)), tenant)
+            backend = Backend(config if isinstance(config, Config) else load_config(config))
+            self._transport = Direct(Producer(backend), tenant)
 
     @classmethod
     def _over(cls, transport: Transport) -> Self:

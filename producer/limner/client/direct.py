@@ -6,7 +6,6 @@ from typing import Any
 
 from limner.producer import JobRequest, Producer
 from limner.producer.offers import ToolInfo
-from limner_shared.backend import Backend
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.jobs import Estimate, Event, Image, Job
 from limner_shared.store import events
@@ -14,9 +13,9 @@ from limner_shared.validation import check_tenant
 
 
 class Direct:
-    def __init__(self, backend: Backend, tenant: str | None) -> None:
-        self._backend = backend
-        self._producer = Producer(self._backend)
+    def __init__(self, producer: Producer, tenant: str | None) -> None:
+        self._backend = producer.backend
+        self._producer = producer
         self._tenant = check_tenant(tenant or "default")
 
     async def submit(self, request: JobRequest) -> Job:

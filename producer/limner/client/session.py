@@ -7,6 +7,7 @@ from typing import Any
 
 from limner.client.asynchronous import AsyncClient
 from limner.client.direct import Direct
+from limner.producer import Producer
 from limner_shared.backend import Backend
 from limner_shared.config import Config
 from limner_shared.jobs import Job
@@ -46,7 +47,9 @@ class ShortcutSession(Session):
         def connect(thread: LoopThread) -> AsyncClient:
             link = ShortcutLink(config, thread)
             # Two, so that no producer's state is shared between threads.
-            self._here, there = (AsyncClient._over(Direct(Backend(config, link=link), tenant)) for _ in range(2))
+            self._here, there = (
+                AsyncClient._over(Direct(Producer(Backend(config, link=link)), tenant)) for _ in range(2)
+            )
             return there
 
         super().__init__(connect)

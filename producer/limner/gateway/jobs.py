@@ -1,6 +1,5 @@
 """Routes for jobs and tools."""
 
-import asyncio
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +18,6 @@ from limner.gateway.lingering import wait_for_job
 from limner.gateway.problems import Problem
 from limner.gateway.routing import KeyedRoute, Page, respond, tenant_of
 from limner.producer import JobRequest
-from limner.producer.drafts import Draft
 from limner.producer.offers import ToolInfo
 from limner_shared.errors import LimnerError, invalid
 from limner_shared.jobs import Estimate, Job, Status
@@ -130,16 +128,8 @@ async def submit_batch(request: Request) -> Response:
 @router.post("/batches/check", status_code=204, openapi_extra=takes(Batch))
 async def check_batch(request: Request) -> Response:
     """Refuses a batch that has an invalid job, and submits nothing. Images named by URL are not fetched."""
-    producer = producer_of(request)
-    await producer.settings.refresh()
     async with read_json(request, _batch_images) as body:
-        for index, job in enumerate(_batch(body.fields)):
-            try:
-                await (await Draft.check(producer.backend, producer.settings, tenant_of(request), job)).estimate()
-            except LimnerError as error:
-                error.message = f"job {index} of the batch: {error.message}"
-                raise
-            await asyncio.sleep(0)
+        await producer_of(request).check_many(tenant_of(request), _batch(body.fields))
     return Response(status_code=204)
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -15,9 +14,10 @@ from limner.agents.definitions import CANCEL_JOB, GET_JOB, offered
 from limner.agents.dispatch import Dispatcher
 from limner.agents.folder import Folder
 from limner.agents.replies import Reply, standing
+from limner.client.direct import Direct
 from limner.mcp.options import schema_with_options, split
 from limner.mcp.results import result_of, result_with_previews
-from limner.producer import JobRequest, Producer
+from limner.producer import Producer
 from limner.producer.offers import ToolInfo
 from limner_shared.errors import LimnerError
 from limner_shared.jobs import Job
@@ -33,24 +33,6 @@ _READ_ONLY = {GET_JOB.name, FindImages.name, ShowImage.name}
 _version = cache(metadata.version)
 
 
-@dataclass(frozen=True)
-class _TenantJobs:
-    producer: Producer
-    tenant: str
-
-    async def submit(self, request: JobRequest) -> Job:
-        return await self.producer.submit(self.tenant, request)
-
-    async def get(self, job_id: str) -> Job:
-        return await self.producer.get(self.tenant, job_id)
-
-    async def wait(self, job_id: str, timeout_s: float | None) -> Job:
-        return await self.producer.wait(self.tenant, job_id, timeout_s)
-
-    async def cancel(self, job_id: str) -> Job:
-        return await self.producer.cancel(self.tenant, job_id)
-
-
 def build_server(
     producer: Producer,
     tenant: str,
@@ -60,7 +42,7 @@ def build_server(
     stopping: Callable[[], bool] = lambda: False,
 ) -> Server[Any]:
     """With an `owner`, the model can name no other. Once `stopping`, calls that wait return their job's id."""
-    dispatcher = Dispatcher(_TenantJobs(producer, tenant), folder)
+    dispatcher = Dispatcher(Direct(producer, tenant), folder)
 
     async def list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
         try:

@@ -10,30 +10,71 @@ from limner.producer.requests import JobRequest
 from limner.producer.settings import Settings
 from limner_shared.assets import is_url
 from limner_shared.backend import Backend
-from limner_shared.calls import Source
+from limner_shared.calls import Plan, Source
 from limner_shared.errors import invalid
-from limner_shared.jobs import PRIORITIES, Estimate, Result
+from limner_shared.jobs import PRIORITIES, Estimate, Priority, Result
 from limner_shared.store.jobs import Submission, submission
-from limner_shared.store.records import Spec
-from limner_shared.tools import LibraryTool, ModelTool, QueuedTool, find_tool
+from limner_shared.store.records import Route, Spec
+from limner_shared.tools import LibraryTool, ModelTool, QueuedTool, Tool, find_tool
 from limner_shared.tracing import start_trace
-from limner_shared.values import new_id
+from limner_shared.values import Inner, new_id
 
 # An estimate stores and fetches nothing, so it takes an image that is not yet in the library to be this large.
 _ASSUMED_SIDE = 2048
+
+
+class Planned(Inner, frozen=True):
+    """A job that only Redis can still refuse."""
+
+    request: JobRequest
+    tool: str
+    params: dict[str, Any]
+    plans: tuple[Plan, ...]
+    routes: tuple[Route, ...]
+    priority: Priority
+    deadline_ms: int
+    fingerprint: str | None
+    result: Result | None
+
+    def submission(self, tenant: str) -> Submission:
+        request = self.request
+        traceparent, trace_id = start_trace(request.traceparent, request.trace_id)
+        spec = Spec(
+            params=self.params,
+            plans=self.plans,
+            owner=request.owner,
+            trace_id=trace_id,
+            traceparent=traceparent,
+            pinned_model=request.model,
+            secret=os.urandom(16).hex(),
+        )
+        return submission(
+            tenant,
+            self.tool,
+            spec,
+            priority=PRIORITIES.index(self.priority),
+            deadline_ms=self.deadline_ms,
+            metadata=request.metadata,
+            routes=self.routes,
+            idempotency_key=request.idempotency_key,
+            fingerprint=self.fingerprint,
+            callback_url=request.callback_url,
+            result=self.result,
+        )
 
 
 class Draft:
     @classmethod
     async def check(cls, backend: Backend, settings: Settings, tenant: str, request: JobRequest) -> "Draft":
         """Makes every check that needs no I/O, so that a hopeless request fetches and stores nothing."""
-        return await find_tool(request.tool).off_loop(cls, backend, settings, tenant, request)
+        tool = find_tool(request.tool)
+        return await tool.off_loop(cls, backend, settings, tenant, request, tool)
 
-    def __init__(self, backend: Backend, settings: Settings, tenant: str, request: JobRequest) -> None:
+    def __init__(self, backend: Backend, settings: Settings, tenant: str, request: JobRequest, tool: Tool[Any]) -> None:
         self._backend = backend
         self._tenant = tenant
         self._request = request
-        self._tool = tool = find_tool(request.tool)
+        self._tool = tool
         self._settings = settings[tool.name]
         routing.require_enabled(tool, self._settings)
         self._raw = tool.normalise(request.params)
@@ -51,7 +92,7 @@ class Draft:
     def needs_io(self) -> bool:
         return bool(self._images) or isinstance(self._tool, LibraryTool)
 
-    async def submission(self, batch: bool) -> Submission:
+    async def plan(self, batch: bool) -> Planned:
         request, tool = self._request, self._tool
         priority = request.priority or ("batch" if batch else "normal")
         deadline_ms = request.deadline_ms(batch or priority == "batch")
@@ -60,29 +101,9 @@ class Draft:
             result = await self._answer(tool)
         else:
             options = await self._options(self._ingest)
-        traceparent, trace_id = start_trace(request.traceparent, request.trace_id)
-        spec = Spec(
-            params=self._stored_params(),
-            plans=tuple([option.plan for option in options]),
-            owner=request.owner,
-            trace_id=trace_id,
-            traceparent=traceparent,
-            pinned_model=request.model,
-            secret=os.urandom(16).hex(),
-        )
-        return submission(
-            self._tenant,
-            tool.name,
-            spec,
-            priority=PRIORITIES.index(priority),
-            deadline_ms=deadline_ms,
-            metadata=request.metadata,
-            routes=[option.route for option in options],
-            idempotency_key=request.idempotency_key,
-            fingerprint=self.fingerprint,
-            callback_url=request.callback_url,
-            result=result,
-        )
+        params = self._params.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        plans, routes = tuple([option.plan for option in options]), tuple([option.route for option in options])
+        return Planned(request, tool.name, params, plans, routes, priority, deadline_ms, self.fingerprint, result)
 
     async def estimate(self) -> Estimate:
         if isinstance(self._tool, LibraryTool):
@@ -125,7 +146,3 @@ class Draft:
         if self._images:
             self._params = self._params.model_copy(update=dict.fromkeys(self._images, result.images[0].id))
         return result.model_copy(update={"images": [image.model_copy(update={"url": None}) for image in result.images]})
-
-    def _stored_params(self) -> dict[str, Any]:
-        params: dict[str, Any] = self._params.model_dump(mode="json", by_alias=True, exclude_unset=True)
-        return params

@@ -1,9 +1,9 @@
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
-from typing import Any
+from functools import partial
 
-from limner.producer.drafts import Draft
+from limner.producer.drafts import Draft, Planned
 from limner.producer.offers import ToolInfo, offers
 from limner.producer.requests import MAX_BATCH, JobRequest
 from limner.producer.settings import Settings
@@ -15,7 +15,7 @@ from limner_shared.store import jobs
 from limner_shared.store.jobs import SettingsChanged, Submission
 from limner_shared.tools import TOOLS, LibraryTool
 
-Drafted = Submission | Job | LimnerError
+Drafted = Planned | Job | LimnerError
 
 # Jobs to a script call: few round trips, and no long pause for Redis's other clients.
 _CHUNK = 100
@@ -48,6 +48,17 @@ class Producer:
     async def estimate(self, tenant: str, request: JobRequest) -> Estimate:
         await self.settings.refresh()
         return await (await Draft.check(self.backend, self.settings, tenant, request)).estimate()
+
+    async def check_many(self, tenant: str, requests: Sequence[JobRequest]) -> None:
+        """Raises if any request is invalid. Submits nothing, and fetches no image."""
+        await self.settings.refresh()
+        for index, request in enumerate(requests):
+            try:
+                await (await Draft.check(self.backend, self.settings, tenant, request)).estimate()
+            except LimnerError as error:
+                _place(error, index)
+                raise
+            await asyncio.sleep(0)
 
     async def get(self, tenant: str | None, job_id: str) -> Job:
         return await self._signed(await jobs.get(self._link, job_id, tenant))
@@ -163,7 +174,7 @@ class Producer:
                 drafted.append(await self._draft(tenant, requests[index], batch))
             except LimnerError as error:
                 if batch:
-                    error.message = f"job {index} of the batch: {error.message}"
+                    _place(error, index)
                 if not keep_errors:
                     raise
                 drafted.append(error)
@@ -171,39 +182,41 @@ class Producer:
                 await asyncio.sleep(0)
         return drafted
 
-    async def _draft(self, tenant: str, request: JobRequest, batch: bool) -> Submission | Job:
+    async def _draft(self, tenant: str, request: JobRequest, batch: bool) -> Planned | Job:
         draft = await Draft.check(self.backend, self.settings, tenant, request)
         # A repeat must not fetch its inputs again: their URLs may have expired.
-        if draft.needs_io and request.idempotency_key and draft.fingerprint:
+        if request.idempotency_key and draft.fingerprint and draft.needs_io:
             earlier = await jobs.find_by_key(self._link, tenant, request.idempotency_key, draft.fingerprint)
             if earlier:
                 return earlier
-        return await draft.submission(batch)
+        return await draft.plan(batch)
 
     async def _store(
         self, tenant: str, version: str, drafted: Sequence[Drafted], outcomes: list[Job | LimnerError]
     ) -> None:
-        """Adds to `outcomes` chunk by chunk. Redis works on the next chunk while this one's jobs are built."""
+        """Adds to `outcomes` chunk by chunk. While Redis stores one, the last is read and the next is written."""
 
-        def send(start: int) -> tuple[list[Submission], Awaitable[Any]]:
-            new = [item for item in drafted[start : start + _CHUNK] if isinstance(item, Submission)]
-            return new, jobs.send(self._link, self.config, tenant, version, new)
+        def write(start: int) -> list[Submission]:
+            return [item.submission(tenant) for item in drafted[start : start + _CHUNK] if isinstance(item, Planned)]
 
-        ahead = send(0)
+        send = partial(jobs.send, self._link, self.config, tenant, version)
+        ahead = write(0)
+        reply = send(ahead)
         for start in range(0, len(drafted), _CHUNK):
-            new, reply = ahead
+            sent, more = ahead, start + _CHUNK < len(drafted)
+            ahead = write(start + _CHUNK)
             try:
                 replies = await reply
             except LimnerError as error:
                 # Earlier chunks were accepted, and the caller must hear of them.
-                outcomes += [error if isinstance(item, Submission) else item for item in drafted[start:]]
+                outcomes += [error if isinstance(item, Planned) else item for item in drafted[start:]]
                 return
-            if replies is not None and start + _CHUNK < len(drafted):
-                ahead = send(start + _CHUNK)
+            if replies is not None and more:
+                reply = send(ahead)
                 await asyncio.sleep(0)  # Lets the link write it.
-            stored = iter(await jobs.outcomes(self._link, new, replies))
+            stored = iter(await jobs.outcomes(self._link, sent, replies))
             for item in drafted[start : start + _CHUNK]:
-                outcome = next(stored) if isinstance(item, Submission) else item
+                outcome = next(stored) if isinstance(item, Planned) else item
                 outcomes.append(await self._signed(outcome) if isinstance(outcome, Job) and outcome.result else outcome)
 
     async def _signed(self, job: Job) -> Job:
@@ -219,3 +232,7 @@ class Producer:
                 image = image.model_copy(update={"url": library.signed_url(image.id)})
             images.append(image)
         return job.model_copy(update={"result": job.result.model_copy(update={"images": images})})
+
+
+def _place(error: LimnerError, index: int) -> None:
+    error.message = f"job {index} of the batch: {error.message}"

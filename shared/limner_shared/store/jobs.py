@@ -28,7 +28,7 @@ class SettingsChanged(Exception):
 
 
 class Submission(NamedTuple):
-    """A job as lua/submit.lua takes it. Only bytes, so that a large batch costs the garbage collector little."""
+    """A job as lua/submit.lua takes it."""
 
     state: bytes
     spec: bytes

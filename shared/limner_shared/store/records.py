@@ -57,11 +57,12 @@ class State(TypedDict):
     routes: list[Route]
     route: int
     rows: list[Row]
-    losses: int
     ready_at: NotRequired[int]
     started: NotRequired[int]
     finished: NotRequired[int]
     token: NotRequired[str]
+    # It has lost so many leases that a process runs only one such job at a time.
+    suspect: NotRequired[bool]
     note: NotRequired[str]
     progress: NotRequired[str]
     throttles: NotRequired[int]

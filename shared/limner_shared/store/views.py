@@ -29,11 +29,8 @@ def present(fields: Mapping[bytes, bytes], waiting: bytes | None, cost: bytes | 
         "params": spec.params,
         "tenant": state["tenant"],
         "priority": PRIORITIES[state["priority"]],
-        "pinned_model": spec.pinned_model,
         "cost": orjson.loads(cost) if cost else _nothing(),
         "attempts": [_attempt(row, fields.get(b"row:%d" % row["number"], b"{}")) for row in state["rows"]],
-        "progress": state.get("progress"),
-        "throttles": state.get("throttles", 0),
         "created_at": moment(state["created"]),
         "deadline": moment(state["deadline"]),
         "adjustments": adjustments,
@@ -43,8 +40,11 @@ def present(fields: Mapping[bytes, bytes], waiting: bytes | None, cost: bytes | 
         route = state["routes"][state["route"] - 1]
         job["provider"], job["model"] = route["pool"], route["model"]
         adjustments += spec.plans[state["route"] - 1].adjustments
+    if spec.pinned_model:
+        job["pinned_model"] = spec.pinned_model
     if "started" in state:
         job["started_at"] = moment(state["started"])
+        job["progress"], job["throttles"] = state.get("progress"), state.get("throttles", 0)
     if "finished" in state:
         job["finished_at"] = moment(state["finished"])
     if b"adjustments" in fields:

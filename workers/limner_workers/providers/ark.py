@@ -22,6 +22,7 @@ from limner_workers.providers.verdicts import (
     UNAVAILABLE,
     UNSAFE,
     Verdict,
+    as_advised,
     by_status,
     quota_hint,
     seconds,
@@ -108,6 +109,7 @@ class Ark(HttpAdapter):
     def _failure(self, error: dict[str, Any], reply: Reply) -> ProviderError:
         code, message = str(error.get("code") or ""), str(error.get("message") or "")
         verdict = _verdict(code, message) or (Verdict("unknown") if reply.ok else by_status(reply.status))
+        verdict = as_advised(verdict, reply.headers.get("x-should-retry"))
         return self.error(verdict, f"{code}: {message}" if code else message, reply, hint=quota_hint(reply.headers))
 
 

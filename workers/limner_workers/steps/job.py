@@ -23,10 +23,16 @@ log = structlog.get_logger()
 
 
 async def run_job(workshop: Workshop, delivery: Delivery) -> None:
-    tool = TOOLS[delivery.state["tool"]]
-    assert isinstance(tool, QueuedTool)
-    run = await tool.off_loop(_Run, workshop, delivery, tool)
-    await run.run()
+    try:
+        tool = TOOLS[delivery.state["tool"]]
+        assert isinstance(tool, QueuedTool)
+        run = await tool.off_loop(_Run, workshop, delivery, tool)
+    except Exception:
+        # Perhaps a newer Limner submitted it. Nobody was called, so nothing may be booked as possibly billed.
+        log.exception("job_unreadable")
+        await delivery.abandon(unsent=True)
+    else:
+        await run.run()
 
 
 class _Run:

@@ -40,7 +40,7 @@ def retry_in_s(error: ProviderError, row: Row, rows: Sequence[Row], provider: Pr
 
 
 def lesson(error: ProviderError) -> Settlement:
-    """What the failure teaches the limits. Throttles and holds spend no attempt."""
+    """What the failure teaches the limits. Throttles and holds spend no attempt, unless the call may be billed."""
     settlement: Settlement = {
         "outcome": error.outcome,
         "code": error.code,
@@ -54,7 +54,7 @@ def lesson(error: ProviderError) -> Settlement:
         settlement["signal"], settlement["concurrent"] = "throttle", error.concurrent
         if error.retry_after_s:
             settlement["retry_after_ms"] = _milliseconds(error.retry_after_s)
-    elif error.code in ("auth", "insufficient_balance") and free:
+    elif error.code in ("auth", "insufficient_balance"):
         settlement["signal"] = "hold"
     elif error.code in OUTAGES:
         settlement["signal"] = "outage"

@@ -106,6 +106,7 @@ local function deliver(job)
     job[stage] = (job[stage] or 0) + math.max(0, now - job.ready_at)
   end
   job.place, job.token, job.note, job.started = 'leases', token, nil, job.started or now
+  job.suspect = job.losses >= SUSPECT_LOSSES or nil
   if not job.finished and job.status ~= 'running' then
     job.status = 'running'
     announce(job)

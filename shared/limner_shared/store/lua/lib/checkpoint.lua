@@ -41,7 +41,7 @@ local function checkpoint(told, detail, part)
       concurrent = told.concurrent, retry_after_ms = told.retry_after_ms, guess = pace.rate(model), stated = told.stated_rate,
     })
   elseif told.signal == 'hold' then
-    spared = true
+    spared = free
     set_hold(limit, told.code, told.message)
   elseif told.signal == 'outage' then
     note_outage(limit, told.code, told.message)
