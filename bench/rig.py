@@ -30,7 +30,8 @@ class Rig(ExitStack):
 
     def __enter__(self) -> Self:
         allow_many_connections()
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        kept = os.environ.get("BENCH_KEEP_IN")
+        self.folder = Path(tempfile.mkdtemp(dir=kept) if kept else self.enter_context(tempfile.TemporaryDirectory()))
         secret, port = os.urandom(12).hex(), free_port()
         self.redis_server = self.enter_context(RedisServer(self.folder / "redis"))
         self.storage = self.enter_context(MinioServer(self.folder / "s3", access_key="bench", secret_key=secret))

@@ -230,3 +230,15 @@ async def test_a_worker_with_a_key_lifts_the_hold_of_one_that_started_while_it_w
 
     until(lambda: not stack.redis.exists("limner:holds"), 10)
     assert client.run("text_to_image", KITE).status == "succeeded"
+
+
+def test_a_job_that_a_worker_cannot_read_costs_nothing(stack, client):
+    job = client.submit("text_to_image", KITE)
+    spec = stack.redis.hget(f"limner:job:{job.id}", "spec")
+    stack.redis.hset(f"limner:job:{job.id}", "spec", spec.replace('"params":{', '"params":{"from_a_newer_limner":1,'))
+
+    stack.work()
+
+    assert until(lambda: {attempt.billing for attempt in client.get(job.id).attempts if attempt.ended_at}) == {
+        "unbilled"
+    }

@@ -202,6 +202,14 @@ async def test_a_fal_models_own_error_ends_the_job_even_with_no_type(status, exp
     assert summary(caught.value) == expected
 
 
+async def test_ark_may_advise_against_repeating_a_fault(script, connect):
+    script.then(500, coded("InternalServiceError"), {"x-should-retry": "false"})
+
+    error = await failure(connect("ark", script.url), order(model_for("ark")))
+
+    assert summary(error) == "unavailable refused model"
+
+
 async def test_a_flagged_black_picture_is_a_billed_refusal(script, connect):
     script.then(200, {"request_id": "r1"}).then(200, {"status": "COMPLETED"})
     script.then(200, {"images": [{"url": "https://files.example/a.png"}], "has_nsfw_concepts": [True]})

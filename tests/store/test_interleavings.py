@@ -1,8 +1,10 @@
 """Orders of events that are too rare for a random walk, played step by step on real Redis."""
 
+import asyncio
 import itertools
 import json
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
@@ -14,8 +16,10 @@ from limner_shared.store import pools
 from limner_shared.store.deliveries import claim
 from limner_shared.store.records import Checkpoint
 from limner_shared.store.spend import spend
+from limner_workers.providers.base import ProviderError
+from limner_workers.steps import policy
 from tests.store.test_transitions import ANSWERS
-from tests.support import KITE
+from tests.support import KITE, eventually
 
 DONE = Result(type="text", text="done")
 
@@ -236,3 +240,59 @@ async def test_a_submit_repeated_after_the_settings_changed_makes_one_job(stack,
     job = await producer.submit("default", JobRequest(tool="text_to_image", params=KITE))
 
     assert stack.redis.keys("limner:job:*") == [f"limner:job:{job.id}"]
+
+
+async def test_steps_that_share_a_command_keep_their_order_and_their_own_errors(stack, hands):
+    await hands.submit(100)
+    damaged, *others = await hands.claim(100)
+    stack.redis.hset(f"limner:job:{damaged.id}", "state", "?")
+
+    steps = [
+        step
+        for delivery in (others[0], damaged, *others[1:])
+        for step in (hands.answer(delivery, 1, "bought"), delivery.release({"status": "succeeded"}, result=DONE))
+    ]
+    replies = await asyncio.gather(*steps, return_exceptions=True)
+
+    assert all(isinstance(reply, LimnerError) for reply in replies[2:4])
+    assert replies[:2] + replies[4:] == [-1, b"succeeded"] * len(others)
+    assert [event["data"]["cost"]["billed"] for event in stack.events()] == [{"CNY": "0.20"}] * len(others)
+    assert stack.unpacked("GET", "limner:limit:ark")["flight"] == 1
+
+
+async def test_steps_that_a_full_redis_refuses_are_taken_once_when_it_has_room(stack, hands):
+    await hands.submit(2)
+    deliveries = await hands.claim(2)
+    stack.cleanup.callback(stack.redis.config_set, "maxmemory", 0)
+    stack.redis.config_set("maxmemory", 1)
+
+    answers = [hands.answer(delivery, 1, "bought") for delivery in deliveries]
+    await hands.link.call("PING")
+    assert stack.unpacked("GET", "limner:limit:ark")["flight"] == 2
+    stack.redis.config_set("maxmemory", 0)
+
+    assert await asyncio.gather(*answers) == [-1, -1]
+    assert [total.billed for total in await spend(hands.link, ["tenant"])] == [Decimal("0.40")]
+    assert stack.unpacked("GET", "limner:limit:ark")["flight"] == 0
+
+
+async def test_a_billed_call_that_shows_a_bad_account_holds_the_pool_and_stays_in_the_ledger(stack, hands):
+    await hands.submit()
+    (delivery,) = await hands.claim()
+    error = ProviderError("auth", "the account is restricted", outcome="bought", scope="account")
+
+    await delivery.checkpoint(1, policy.lesson(error) | {"amount": 200_000_000}, {})
+
+    assert str((await hands.job(delivery.id)).cost) == "0.20 CNY"
+    assert stack.redis.smembers("limner:holds") == {"ark"}
+
+
+async def test_a_waiter_hears_that_its_job_was_wiped(stack, hands):
+    (job_id,) = await hands.submit()
+    waiting = asyncio.create_task(hands.producer.wait(None, job_id))
+    await eventually(partial(hands.link.call, "EXISTS", "limner:pulse"))
+
+    stack.redis.flushall()
+
+    with pytest.raises(LimnerError, match="no job"):
+        await waiting
