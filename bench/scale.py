@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 import limner
-from bench.rig import Rig, cpu_s, drawings, memory_mb, wait_until
+from bench.rig import Rig, drawings, memory_mb, wait_until
 from limner.producer import Producer
 from limner_shared.backend import Backend
 from limner_shared.config import load_config
@@ -55,11 +55,14 @@ def depth() -> None:
 def batch() -> None:
     with Rig() as rig, limner.Client() as client:
         client.submit_many(drawings(100))
-        for size in (1000, 10_000, 100_000):
-            jobs, started, redis_s = drawings(size), time.perf_counter(), cpu_s(rig.redis_server)
-            client.submit_many(jobs)
-            rate, redis_us = size / (time.perf_counter() - started), (cpu_s(rig.redis_server) - redis_s) / size * 1e6
-            print(f"submit_many of {size}: {rate:.0f} jobs a second, {redis_us:.0f} µs of Redis each")
+        for size, rounds in ((1000, 21), (10_000, 9), (100_000, 3)):
+            rates = []
+            for _ in range(rounds):
+                jobs, started = drawings(size), time.perf_counter()
+                client.submit_many(jobs)
+                rates.append(size / (time.perf_counter() - started))
+            spread = f"{min(rates):.0f} to {max(rates):.0f}"
+            print(f"submit_many of {size}: a median of {statistics.median(rates):.0f} jobs a second ({spread})")
 
 
 def fairness() -> None:

@@ -8,7 +8,7 @@ import redis
 
 from limner import LimnerError
 from limner_shared.loop import LoopThread
-from tests.support import KITE
+from tests.support import KITE, until
 
 
 @pytest.fixture
@@ -99,3 +99,15 @@ def test_threads_that_share_a_client_each_get_their_own_jobs(stack, client):
         for thread, ids in enumerate(threads.map(submit_some, range(8))):
             assert {client.get(job_id).params["prompt"] for job_id in ids} == {f"kite {thread}"}
     assert stored(stack) == 161
+
+
+def test_closing_waits_for_another_threads_submit(stack, client):
+    client.submit("text_to_image", KITE)
+    stack.redis.client_pause(1000, all=False)
+
+    with ThreadPoolExecutor(1) as other:
+        submitted = other.submit(client.submit, "text_to_image", KITE)
+        until(lambda: submitted.done() or stack.redis.info("clients")["blocked_clients"])
+        client.close()
+
+    assert (submitted.result().status, stored(stack)) == ("queued", 3)

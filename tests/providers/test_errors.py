@@ -189,7 +189,12 @@ async def test_a_gateway_error_on_a_fal_result_repeats_the_poll_not_the_job(scri
 
 
 @pytest.mark.parametrize(
-    ("status", "expected"), [(500, "unavailable unknown model retry"), (400, "invalid_params refused model")]
+    ("status", "expected"),
+    [
+        (500, "unavailable unknown model retry"),
+        (503, "unavailable unknown model retry"),
+        (400, "invalid_params refused model"),
+    ],
 )
 async def test_a_fal_models_own_error_ends_the_job_even_with_no_type(status, expected, script, connect):
     script.then(200, {"request_id": "r1"}).then(200, {"status": "COMPLETED"})

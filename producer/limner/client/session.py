@@ -36,6 +36,9 @@ class Session:
             # The garbage collector can drop a client on any thread, its own included.
             threading.Thread(target=self.close).start()
             return
+        self._wind_down()
+
+    def _wind_down(self) -> None:
         self.thread.run(self.client.close())
         self.thread.close()
 
@@ -68,3 +71,9 @@ class ShortcutSession(Session):
             return run_here(submit(self._here))
         finally:
             self._turn.release()
+
+    def _wind_down(self) -> None:
+        # A submit that lost its shortcut would turn to the loop just as that stops. The wait is bounded, since a signal
+        # handler may close the client on that submit's own thread.
+        self._turn.acquire(timeout=10)
+        super()._wind_down()

@@ -57,7 +57,8 @@ class Fal(RemoteAdapter):
 
         result = await self.ask("GET", self._link(handle, "response_url"), order)
         if _is_jobs_own_error(result):
-            raise self.refusal(result)
+            # Only a runner's named faults are known to be free, and this job has run.
+            raise self.refusal(result, "unknown" if result.status >= 500 and not _error_type(result) else None)
         if state.get("error") and not result.ok:
             verdict = _by_type(str(state.get("error_type"))) or Verdict("unknown", "unknown")
             raise self.ended(verdict, state["error"], handle)
@@ -69,7 +70,7 @@ class Fal(RemoteAdapter):
         reply = await self.ask("PUT", self._link(handle, "cancel_url"))
         return "refused" if reply.status == 200 and reply.json["status"] == "OK" else "unknown"
 
-    def refusal(self, reply: Reply) -> ProviderError:
+    def refusal(self, reply: Reply, outcome: Outcome | None = None) -> ProviderError:
         detail = table(reply.json).get("detail")
         if isinstance(detail, list):
             # Only `loc` and `msg`, since the rest echoes the input.
@@ -77,7 +78,7 @@ class Fal(RemoteAdapter):
         verdict = as_advised(_verdict(reply, str(detail)), reply.headers.get("x-fal-retryable"))
         if "x-fal-request-timeout-type" in reply.headers:
             verdict = replace(verdict, retryable=False)
-        return self.error(verdict, detail, reply)
+        return self.error(replace(verdict, outcome=outcome or verdict.outcome), detail, reply)
 
     def _queued(self, order: Order, reply: Reply) -> Running:
         links = {name: reply.json[name] for name in _LINKS if self.is_home(reply.json.get(name) or "")}
