@@ -53,7 +53,7 @@ def depth() -> None:
 
 
 def batch() -> None:
-    with Rig() as rig, limner.Client() as client:
+    with Rig(), limner.Client() as client:
         client.submit_many(drawings(100))
         for size, rounds in ((1000, 21), (10_000, 9), (100_000, 3)):
             rates = []
