@@ -59,8 +59,9 @@ def batch() -> None:
             rates = []
             for _ in range(rounds):
                 jobs, started = drawings(size), time.perf_counter()
-                client.submit_many(jobs)
-                rates.append(size / (time.perf_counter() - started))
+                accepted = client.submit_many(jobs)
+                rates.append(len(accepted) / (time.perf_counter() - started))
+                del accepted  # Freeing them is not part of the next round.
             spread = f"{min(rates):.0f} to {max(rates):.0f}"
             print(f"submit_many of {size}: a median of {statistics.median(rates):.0f} jobs a second ({spread})")
 

@@ -102,7 +102,7 @@ class AsyncClient:
         """
         requests = []
         for index, job in enumerate(jobs):
-            if not isinstance(job, Mapping):
+            if not isinstance(job, (dict, Mapping)):
                 raise invalid(f'job {index} of the batch must be a mapping such as {{"tool": ..., "params": ...}}')
             requests.append(await self._request({**options, **job}, f"job {index} of the batch"))
         outcomes = await self._transport.submit_many(requests)

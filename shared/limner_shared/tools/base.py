@@ -1,7 +1,7 @@
 """The three kinds of tool. All but library tools are pure, so a job can stop and resume between any two calls."""
 
 import asyncio
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,7 +32,9 @@ class Conclusion:
     adjustments: Sequence[Adjustment] = ()
 
 
-class Tool(ABC, Generic[P]):
+class Tool(Generic[P]):
+    """Not an `ABC`, whose `isinstance` is slow. mypy checks that the abstract methods are there."""
+
     name: ClassVar[str]
     description: ClassVar[str]
     params: type[P]
