@@ -11,7 +11,7 @@ from bench.compare import report
 from bench.compare.trial import LOADS
 
 # The other loads wait on the provider's clock, so they vary little and take long.
-ROUNDS = {"small": 5, "large": 3, "idle": 3}
+ROUNDS = {"small": 3, "large": 3, "idle": 3}
 
 
 def measure(load: str, kept: str) -> dict[str, dict[str, float]]:

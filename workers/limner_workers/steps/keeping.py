@@ -56,7 +56,7 @@ class Keeper:
         asset_id = f"img_{delivery.id[4:]}_{self._checkpoint.attempt}_{index}"
         key = object_key(delivery.state["tenant"], asset_id)
         try:
-            async with workshop.storing:
+            async with workshop.convoy, workshop.storing:
                 if inline is None and (data := await self._stored(key)):
                     picture = check_whole(data)
                 else:
@@ -66,9 +66,11 @@ class Keeper:
                     workshop.timings.since("storage", delivery.route, started)
                 large = len(data) > _HASH_IN_THREAD_BYTES
                 digest = await asyncio.to_thread(hashlib.sha256, data) if large else hashlib.sha256(data)
+                size = len(data)
+                del data
         except LimnerError as error:
             return error
-        return self._describe(asset_id, index, picture, len(data), digest.hexdigest())
+        return self._describe(asset_id, index, picture, size, digest.hexdigest())
 
     async def _stored(self, key: str) -> bytes | None:
         try:

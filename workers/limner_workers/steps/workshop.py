@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from limner_shared.backend import Backend
 from limner_workers.providers.base import Adapter
+from limner_workers.steps.convoy import Convoy
 from limner_workers.steps.storage import Storage
 from limner_workers.timings import Timings
 
@@ -26,6 +27,7 @@ class Workshop:
         self.timings = Timings()
         self.adapters: dict[str, Adapter] = {}
         self.storing = asyncio.Semaphore(MAX_STORING)
+        self.convoy = Convoy()
         self.reading = asyncio.Semaphore(MAX_READING)
         # A decoded photo takes hundreds of megabytes, so few are open at once.
         self._imaging = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "limner-imaging")
