@@ -1,4 +1,4 @@
-"""`python -m bench.compare [LOAD...]`. With no load named, it runs them all and rewrites the docs' table and chart."""
+"""`python -m bench.compare [LOAD...]` runs those loads, or all, and rewrites their part of the docs' table and chart."""
 
 import json
 import os
@@ -34,5 +34,4 @@ def measure(load: str, kept: str) -> dict[str, dict[str, float]]:
 with tempfile.TemporaryDirectory() as folder:
     medians = {load: measure(load, folder) for load in sys.argv[1:] or LOADS}
 print(report.table(medians))
-if not sys.argv[1:]:
-    report.publish(medians)
+report.publish(medians)

@@ -1,10 +1,12 @@
 """The table and the chart that the docs show."""
 
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 DOCS = Path(__file__).parents[2] / "docs"
+MEDIANS = Path(__file__).with_name("medians.json")
 CONTENDERS = ("limner", "dramatiq", "celery", "taskiq")
 
 Medians = dict[str, dict[str, dict[str, float]]]
@@ -63,7 +65,10 @@ def chart(medians: Medians) -> str:
     return "\n".join([opening, '<rect width="820" height="410" fill="#fff"/>', *shapes, "</svg>\n"])
 
 
-def publish(medians: Medians) -> None:
+def publish(fresh: Medians) -> None:
+    """Loads that were not run keep their last figures."""
+    medians = json.loads(MEDIANS.read_text()) | fresh
+    MEDIANS.write_text(json.dumps(medians, indent=1) + "\n")
     page = DOCS / "performance.md"
     between = r"(?<=<!-- bench -->\n).*?(?=<!-- /bench -->)"
     page.write_text(re.sub(between, lambda _: table(medians) + "\n", page.read_text(), flags=re.DOTALL))
