@@ -1,4 +1,4 @@
-"""`python -m bench.compare [LOAD...]` runs those loads, or all, and rewrites their part of the docs' table and chart."""
+"""`python -m bench.compare [LOAD...]` runs those loads, or all, and rewrites their part of the docs' figures."""
 
 import json
 import os
